@@ -1,34 +1,12 @@
 #include "ir/guard.h"
 
 #include <algorithm>
-#include <bit>
 #include <unordered_set>
+
+#include "ir/overlap.h"
 
 namespace braze::detail {
 namespace {
-
-/// A guard that was read has a place of its own in the text, and may stand anywhere.
-bool was_added(const Node& node) {
-  if (node.kind != kinds::guard) return false;
-  const Location declared = location_of(*node.input(0));
-  return node.location.line == declared.line && node.location.column == declared.column;
-}
-
-/// Guards stay in the order in which they were added, ahead of every other node.
-Node& insert_guard(Graph& graph, Value* input) {
-  // Guards are mostly added input by input, so the search for the last starts from one on the input before.
-  size_t before = 0;
-  for (size_t step = std::bit_floor(graph.input_count()); step > 0; step /= 2)
-    if (before + step < graph.input_count() && graph.input(before + step)->id() < input->id()) before += step;
-  Node* after = graph.nodes().empty() ? &graph.end() : &graph.nodes().front();
-  for (const auto& [user, index] : graph.input(before)->uses())
-    if (index == 0 && was_added(*user) && user->block() == &graph) after = user;
-  while (after->kind == kinds::guard) after = after->next();
-  Node& guard = *graph.insert(kinds::guard, after == &graph.end() ? nullptr : after);
-  guard.location = location_of(*input);
-  guard.add_input(input);
-  return guard;
-}
 
 [[noreturn]] void broken(const Node& guard, std::string_view expected, std::string_view given) {
   fail_at(guard.location, "a guard failed: this graph was made for %{} {}, but was given {}",
@@ -63,30 +41,17 @@ void check_tensor(const Node& guard, const Datum& argument) {
 }
 
 void check_disjoint(const Node& guard, std::span<const Datum> arguments, BytesOf bytes_of) {
-  struct Span : ByteRange {
-    int64_t operand = 0;
-  };
-  std::vector<Span> spans;
-  for (int64_t i = 0; i < std::ssize(arguments); ++i)
+  const int64_t count = guard.attribute<Scalar>("disjoint")->to_int();
+  std::vector<Claim> claims;
+  for (size_t i = 0; i < arguments.size(); ++i)
     for (const Datum& leaf : flatten({arguments[i]}))
       if (leaf.is_tensor() && leaf.tensor()->type().numel() > 0)
-        spans.push_back({bytes_of(*leaf.tensor()), i});
-  std::ranges::sort(spans, {}, &Span::begin);
-  const int64_t count = guard.attribute<Scalar>("disjoint")->to_int();
-  // Of the spans so far, those that end last. The tensors of one operand may overlap each other.
-  Span any, exclusive;
-  for (const Span& span : spans) {
-    const Span& earlier = span.operand < count ? any : exclusive;
-    if (span.begin < earlier.end && span.operand != earlier.operand) {
-      const auto [first, second] = std::minmax(span.operand, earlier.operand);
-      fail_at(guard.location,
-              "a guard failed: this graph was made for %{} apart from %{}, but was given tensors that share "
-              "memory",
-              guard.input(first)->name, guard.input(second)->name);
-    }
-    if (span.end > any.end) any = span;
-    if (span.end > exclusive.end && span.operand < count) exclusive = span;
-  }
+        claims.push_back({bytes_of(*leaf.tensor()), i, std::cmp_less(i, count)});
+  if (const auto conflict = find_conflict(claims))
+    fail_at(
+        guard.location,
+        "a guard failed: this graph was made for %{} apart from %{}, but was given tensors that share memory",
+        guard.input(conflict->first)->name, guard.input(conflict->second)->name);
 }
 
 const Node* no_gradients_guard(const Graph& graph) {
@@ -107,26 +72,34 @@ bool implies(const Node& guard, const Type& type) {
 
 }  // namespace
 
-void add_guard(Graph& graph, Value* input, const Type& type) {
+Guards::Guards(Graph& graph) : graph_(graph) {
+  const auto first =
+      std::ranges::find_if(graph.nodes(), [](const Node& node) { return node.kind != kinds::guard; });
+  if (first != graph.nodes().end()) before_ = &*first;
+}
+
+Node& Guards::insert(Value* input) {
+  Node& guard = *graph_.insert(kinds::guard, before_);
+  guard.location = location_of(*input);
+  guard.add_input(input);
+  return guard;
+}
+
+void Guards::on_type(Value* input, const Type& type) {
   if (!type.has_dtype && !type.has_rank) return;
   for (const auto& [user, index] : input->uses())
-    if (user->kind == kinds::guard && user->block() == &graph && index == 0 && implies(*user, type)) return;
-  Node& guard = insert_guard(graph, input);
+    if (user->kind == kinds::guard && user->block() == &graph_ && index == 0 && implies(*user, type)) return;
+  Node& guard = insert(input);
   if (type.has_dtype) guard.set_attribute("dtype", std::string(text_name(type.tensor.dtype)));
   if (type.has_rank) guard.set_attribute("sizes", type.tensor.sizes);
   if (type.has_strides && type.tensor.rank() > 0) guard.set_attribute("strides", type.tensor.strides);
 }
 
-void add_value_guard(Graph& graph, Value* input, Scalar value) {
-  insert_guard(graph, input).set_attribute("value", value);
-}
+void Guards::on_value(Value* input, Scalar value) { insert(input).set_attribute("value", value); }
 
-void add_none_guard(Graph& graph, Value* input) {
-  insert_guard(graph, input).set_attribute("none", Scalar(1));
-}
+void Guards::on_none(Value* input) { insert(input).set_attribute("none", Scalar(1)); }
 
-void add_disjoint_guard(Graph& graph, const std::vector<Value*>& exclusive,
-                        const std::vector<Value*>& others) {
+void Guards::on_overlap(const std::vector<Value*>& exclusive, const std::vector<Value*>& others) {
   std::vector<Value*> operands;
   std::unordered_set<const Value*> seen;
   const auto append = [&](const std::vector<Value*>& values) {
@@ -136,13 +109,13 @@ void add_disjoint_guard(Graph& graph, const std::vector<Value*>& exclusive,
   };
   const int64_t count = append(exclusive);
   if (count == 0 || append(others) < 2) return;
-  Node& guard = insert_guard(graph, operands[0]);
+  Node& guard = insert(operands[0]);
   guard.set_attribute("disjoint", Scalar(count));
   for (Value* other : std::span(operands).subspan(1)) guard.add_input(other);
 }
 
-void add_no_gradients_guard(Graph& graph) {
-  if (graph.input_count() > 0) insert_guard(graph, graph.input(0)).set_attribute("gradients", Scalar(0));
+void Guards::against_gradients() {
+  if (graph_.input_count() > 0) insert(graph_.input(0)).set_attribute("gradients", Scalar(0));
 }
 
 bool allows_gradients(const Graph& graph) { return !no_gradients_guard(graph); }

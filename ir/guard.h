@@ -15,15 +15,26 @@
 
 namespace braze::detail {
 
-/// Adds a guard at the top of `graph` that its tensor `input` has the known parts of `type`.
-void add_guard(Graph& graph, Value* input, const Type& type);
-void add_value_guard(Graph& graph, Value* input, Scalar value);
-void add_none_guard(Graph& graph, Value* input);
-/// That each of `exclusive` shares no memory with any other value of either list. Repeats are ignored.
-void add_disjoint_guard(Graph& graph, const std::vector<Value*>& exclusive,
-                        const std::vector<Value*>& others);
-/// For a graph that has lost its detach and with_gradient nodes, and whose gradients would be wrong.
-void add_no_gradients_guard(Graph& graph);
+/// Adds guards at the top of a graph, after those that it has.
+class Guards {
+ public:
+  explicit Guards(Graph& graph);
+
+  /// That the tensor `input` has the known parts of `type`.
+  void on_type(Value* input, const Type& type);
+  void on_value(Value* input, Scalar value);
+  void on_none(Value* input);
+  /// That each of `exclusive` shares no memory with any other value of either list. Repeats are ignored.
+  void on_overlap(const std::vector<Value*>& exclusive, const std::vector<Value*>& others);
+  /// For a graph that has lost its detach and with_gradient nodes, and whose gradients would be wrong.
+  void against_gradients();
+
+ private:
+  Node& insert(Value* input);
+
+  Graph& graph_;
+  Node* before_ = nullptr;  ///< The first other node, if there was one.
+};
 
 bool allows_gradients(const Graph& graph);
 /// Throws a located Error unless the graph allows gradients.

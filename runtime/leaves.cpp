@@ -1,8 +1,8 @@
 #include "runtime/leaves.h"
 
-#include <algorithm>
 #include <bit>
 
+#include "ir/overlap.h"
 #include "runtime/tensor.h"
 
 namespace braze::detail {
@@ -26,28 +26,15 @@ Scalar value_of(const Datum& leaf) { return leaf.is_tensor() ? leaf.tensor()->it
 
 bool any_overlap(Leaves leaves, const std::vector<int>& exclusive, CallMemory& memory) {
   if (exclusive.empty()) return false;
-  struct Span {
-    uintptr_t begin = 0, end = 0;
-    bool exclusive = false;
-  };
-  std::pmr::vector<Span> spans(leaves.size(), &memory);
+  std::pmr::vector<Claim> claims(leaves.size(), &memory);
   for (size_t i = 0; i < leaves.size(); ++i) {
     if (!leaves[i]->is_tensor()) continue;
     const TensorType& type = Tensor::type_of(*leaves[i]);
-    spans[i].begin = reinterpret_cast<uintptr_t>(Tensor::address_of(*leaves[i]));
-    spans[i].end = spans[i].begin + extent(type.sizes, type.strides) * size_of(type.dtype);
+    const auto begin = reinterpret_cast<uintptr_t>(Tensor::address_of(*leaves[i]));
+    claims[i] = {{begin, begin + extent(type.sizes, type.strides) * size_of(type.dtype)}, i};
   }
-  for (const int position : exclusive) spans[position].exclusive = true;
-  std::erase_if(spans, [](const Span& span) { return span.begin == span.end; });
-  std::sort(spans.begin(), spans.end(), [](const Span& a, const Span& b) { return a.begin < b.begin; });
-
-  uintptr_t any_end = 0, exclusive_end = 0;
-  for (const Span& span : spans) {
-    if (span.begin < (span.exclusive ? any_end : exclusive_end)) return true;
-    any_end = std::max(any_end, span.end);
-    if (span.exclusive) exclusive_end = std::max(exclusive_end, span.end);
-  }
-  return false;
+  for (const int position : exclusive) claims[position].exclusive = true;
+  return find_conflict(claims).has_value();
 }
 
 }  // namespace braze::detail

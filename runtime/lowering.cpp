@@ -192,24 +192,25 @@ void Lowering::name_values() {
 void Lowering::add_guards(Graph& target, const std::vector<Datum>& arguments) const {
   std::vector<Value*> tensors = target.inputs();
   std::erase_if(tensors, [](const Value* input) { return !input->type.is_tensor(); });
+  Guards guards(target);
   for (size_t i = 0; i < target.input_count(); ++i) {
     Value* input = target.input(i);
     if (!input->type.is_tensor()) continue;
     Type relied_on = input->type;
     // Strides only decide what aliases what, and only a write can tell.
     relied_on.has_strides = specialised_.first_write && i < specialised_.graph->input_count();
-    add_guard(target, input, relied_on);
+    guards.on_type(input, relied_on);
   }
   const std::vector<Datum> leaves = flatten(arguments);
   for (const int position : specialised_.values_read) {
     const Datum& leaf = leaves[position];
-    add_value_guard(target, target.input(position), leaf.is_tensor() ? leaf.tensor()->item() : leaf.number());
+    guards.on_value(target.input(position), leaf.is_tensor() ? leaf.tensor()->item() : leaf.number());
   }
-  if (!allows_gradients_) add_no_gradients_guard(target);
+  if (!allows_gradients_) guards.against_gradients();
   std::vector<Value*> exclusive;
   for (const int position : functional_.written) exclusive.push_back(target.input(position));
   for (const int position : specialised_.guarded_disjoint) exclusive.push_back(target.input(position));
-  add_disjoint_guard(target, exclusive, tensors);
+  guards.on_overlap(exclusive, tensors);
 }
 
 }  // namespace braze::detail

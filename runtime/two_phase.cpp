@@ -27,10 +27,11 @@ TwoPhase::TwoPhase(const Graph& graph, const std::vector<Datum>& arguments, cons
   Partition parts = partition(lowering.graph(), inputs, results);
 
   lowering.add_guards(*parts.forward, arguments);
+  Guards guards(*parts.backward);
   for (Value* input : parts.backward->inputs()) {
     Type relied_on = input->type;
     relied_on.has_strides = false;
-    if (relied_on.is_tensor()) add_guard(*parts.backward, input, relied_on);
+    if (relied_on.is_tensor()) guards.on_type(input, relied_on);
   }
   std::vector<Saved> saved;
   for (const detail::Saved& value : parts.saved)

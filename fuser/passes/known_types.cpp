@@ -226,7 +226,8 @@ void KnownTypes::add_guards(Graph& graph) const {
   }
   for (const Fact& fact : single_sizes_)
     guard_of[fact.value]->tensor.sizes[*fact.dim] = fact.value->tensor().sizes[*fact.dim];
-  for (const auto& [input, type] : guards) add_guard(graph, input, type);
+  Guards added(graph);
+  for (const auto& [input, type] : guards) added.on_type(input, type);
 }
 
 }  // namespace braze::detail

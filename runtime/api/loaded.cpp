@@ -124,7 +124,7 @@ Expr inline_graph(const detail::Graph& graph, const std::vector<Expr>& arguments
     for (const Expr leaf : trace.leaves(argument)) leaves.push_back(leaf);
   }
   const Specialised flat = written_out(graph, examples);
-  if (!allows_gradients(graph) && allows_gradients(trace.graph())) add_no_gradients_guard(trace.graph());
+  if (!allows_gradients(graph) && allows_gradients(trace.graph())) Guards(trace.graph()).against_gradients();
   trace.require_apart(leaves, flat.guarded_disjoint);
 
   const std::vector<Expr> results = trace.splice(*flat.graph, leaves, flat.values_read);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/guard.h"
 #include "ir/ops/table.h"
 
 namespace braze::detail::api {
@@ -29,13 +28,13 @@ bool Pattern::admits(const Datum& argument) const {
   return !(strides_read || lowered) || given.strides == type.strides;
 }
 
-void Pattern::guard(detail::Graph& graph, detail::Value* input) const {
-  if (value && value->is_number()) add_value_guard(graph, input, value->number());
-  if (kind == Kind::none) add_none_guard(graph, input);
+void Pattern::guard(Guards& guards, detail::Value* input) const {
+  if (value && value->is_number()) guards.on_value(input, value->number());
+  if (kind == Kind::none) guards.on_none(input);
   if (kind != Kind::tensor || !type_read) return;
   Type relied_on(type);
   relied_on.has_strides = strides_read;
-  add_guard(graph, input, relied_on);
+  guards.on_type(input, relied_on);
 }
 
 void Reliance::add_input(const detail::Value* input, const Datum& example) {

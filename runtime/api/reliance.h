@@ -7,6 +7,7 @@
 
 #include "ir/datum.h"
 #include "ir/graph.h"
+#include "ir/guard.h"
 
 namespace braze::detail::api {
 
@@ -17,7 +18,7 @@ struct Pattern {
 
   bool admits(const Datum& argument) const;
   /// Adds guards to a graph that leaves the library, where callers are not matched against patterns.
-  void guard(detail::Graph& graph, detail::Value* input) const;
+  void guard(Guards& guards, detail::Value* input) const;
 
   Kind kind;
   TensorType type;             ///< Its sizes are Type::unknown_size where any will do.

@@ -352,7 +352,7 @@ void Trace::require_apart(const std::vector<Expr>& arguments, const std::vector<
     if (!root->node()) written.push_back(own_inputs.at(root));
     reliance_.on_strides(value(arguments[position]));
   }
-  add_disjoint_guard(*graph_, written, inputs);
+  Guards(*graph_).on_overlap(written, inputs);
 }
 
 void Trace::finish(Expr result) {

@@ -110,8 +110,9 @@ GraphState Traced::graph(Arguments& arguments) const {
   const std::shared_ptr<const Recording> recording = recording_for(arguments);
   std::unique_ptr<detail::Graph> graph = copy_graph(recording->function.graph());
   Weights weights;
+  Guards guards(*graph);
   for (size_t i = 0; i < graph->input_count(); ++i) {
-    recording->patterns[i].guard(*graph, graph->input(i));
+    recording->patterns[i].guard(guards, graph->input(i));
     if (i >= arguments.data.size())
       weights.emplace(argument_name(*graph->input(i)),
                       detail::Tensor(recording->captured[i - arguments.data.size()]).to_host());

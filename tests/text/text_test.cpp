@@ -326,10 +326,11 @@ TEST_CASE("the verifier accepts the builder's primitives, and finds planted faul
 TEST_CASE("guards survive printing, and say what they expected") {
   const auto graph = parse_graph("graph(%x, %y, %n):\n  return ()");
   Type type = TensorType{DType::f32, {4, Type::unknown_size}, {1, 4}};
-  add_guard(*graph, graph->input(0), type);
-  add_value_guard(*graph, graph->input(2), true);
-  add_disjoint_guard(*graph, {graph->input(0)}, {graph->input(0), graph->input(1)});
-  add_disjoint_guard(*graph, {graph->input(0), graph->input(1)}, graph->inputs());
+  Guards guards(*graph);
+  guards.on_type(graph->input(0), type);
+  guards.on_value(graph->input(2), true);
+  guards.on_overlap({graph->input(0)}, {graph->input(0), graph->input(1)});
+  guards.on_overlap({graph->input(0), graph->input(1)}, graph->inputs());
   const auto parsed = parse_graph(to_string(*graph));
   const auto check = [&](int guard, const std::vector<Datum>& arguments) {
     check_guard(*std::next(parsed->nodes().begin(), guard), arguments, [](const TensorHandle& x) {

@@ -129,6 +129,8 @@ class Converter {
       by_name[name] = input;
       if (own) scope[*own] = input;
     }
+    Guards guards(*graph_);
+    for (Value* input : graph_->inputs()) guards.on_type(input, input->type);
     const auto bound = [](const Json& json) { return json.is_null() ? Datum() : Scalar(integer(json)); };
     for (const auto& [symbol, range] : program_.at("range_constraints").items())
       checks.check_range(symbol, bound(range.at("min_val")), bound(range.at("max_val")));
@@ -149,7 +151,6 @@ class Converter {
     }
     const Json& meta = graph.at("tensor_values").at(own);
     input.type = tensor_type(meta);
-    add_guard(*graph_, &input, input.type);
     for (int64_t dim = 0; dim < input.tensor().rank(); ++dim)
       check(
           meta.at("sizes")[dim], [&] { return emitter_.op("aten::size", {&input, Scalar(dim)}); },
