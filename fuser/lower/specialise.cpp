@@ -15,7 +15,8 @@ namespace {
 struct Slot {
   Datum datum;
   Value* live = nullptr;  ///< For a number that may differ in later calls: how the new graph computes it.
-  bool sized = false;     ///< It comes from a tensor's size, so kernels should not have it in their source.
+  /// It comes from a tensor's size or an argument's value, so kernels should not have it in their source.
+  bool varies = false;
 };
 
 using Slots = std::vector<Slot>;
@@ -101,7 +102,8 @@ class Specialiser {
       if (leaves[i].is_tensor()) leaves[i] = argument_symbol(value, leaves[i].tensor());
       if (leaves[i].is_number() && argument.is_sequence()) relied_on_.insert(value);
     }
-    return {unflatten({argument}, leaves).front(), argument.is_number() ? value : nullptr};
+    return {unflatten({argument}, leaves).front(), argument.is_number() ? value : nullptr,
+            !argument.is_tensor()};
   }
 
   /// From now on the plan is only right for this value of the number.
@@ -118,7 +120,7 @@ class Specialiser {
   /// The slot as a value of the new graph.
   Value* place(const Slot& slot, bool may_be_parameter) {
     if (slot.live) return slot.live;
-    if (may_be_parameter && slot.sized && slot.datum.is_number())
+    if (may_be_parameter && slot.varies && slot.datum.is_number())
       return builder_.parameter(slot.datum.number()).value();
     return to_expr(builder_, slot.datum,
                    [&](const Datum& tensor) { return builder_.wrap(symbol(tensor).value); })
@@ -174,17 +176,18 @@ class Specialiser {
     }
     if (is_gradient(node)) return {differentiate(node, inputs)};
     const std::vector<Datum> data = data_of(inputs);
-    const bool sized = std::any_of(inputs.begin(), inputs.end(), [](const Slot& slot) { return slot.sized; });
+    const bool varies =
+        std::any_of(inputs.begin(), inputs.end(), [](const Slot& slot) { return slot.varies; });
     if (auto items = evaluate_container(node, data)) {
       for (const Slot& input : inputs) read(input);
       Slots results;
-      for (Datum& item : *items) results.push_back({std::move(item), nullptr, sized});
+      for (Datum& item : *items) results.push_back({std::move(item), nullptr, varies});
       return results;
     }
     const Overload overload = resolve(node, data);
     builder_.location = node.location;
     return overload.row->define ? tensor_op(node, overload, inputs, data)
-                                : host_op(node, overload, inputs, data, sized);
+                                : host_op(node, overload, inputs, data, varies);
   }
 
   Slot constant(const Node& node) {
@@ -259,16 +262,16 @@ class Specialiser {
   }
 
   Slots host_op(const Node& node, const Overload& overload, const Slots& inputs,
-                const std::vector<Datum>& data, bool sized) {
+                const std::vector<Datum>& data, bool varies) {
     if (overload.row->effect == Effect::stores && data[0].is_sequence() &&
         callers_lists_.contains(&data[0].items()))
       give_up(node, fmt::format("{} changes a list that is an argument", node.kind));
-    Slot result{evaluate(node, overload, data), nullptr, sized};
+    Slot result{evaluate(node, overload, data), nullptr, varies};
     bool live = false, numbers_only = result.datum.is_number() && node.output_count() == 1;
     for (const Slot& input : inputs) {
       live |= input.live != nullptr;
       numbers_only &= input.datum.is_number();
-      result.sized |= input.datum.is_tensor();
+      result.varies |= input.datum.is_tensor();
     }
     if (live && numbers_only) {
       std::vector<Value*> values;

@@ -52,7 +52,7 @@ Expr attention(Builder& builder, Expr query, Expr key, Expr value, Expr mask, do
   }
   const Expr wide = widened(query);
   const double factor = scale.value_or(1 / std::sqrt(std::max(1.0, static_cast<double>(query.size(-1)))));
-  Expr scores = product(wide, transpose(widened(key), -1, -2)) * builder.parameter(factor, wide.dtype());
+  Expr scores = product(wide, transpose(widened(key), -1, -2)) * parameter_like(wide, factor);
   if (mask) scores = masked(scores, mask);
   if (is_causal) scores = where(positions(scores, -1) <= positions(scores, -2), scores, -HUGE_VAL);
   Expr weights = safe_softmax(scores, -1);
@@ -86,7 +86,7 @@ std::vector<Expr> multi_head(const Args& args, const std::array<Expr, 3>& inputs
   };
   const Expr query = project(0), key = project(1), value = project(2);
   const double factor = 1 / std::sqrt(static_cast<double>(query.size(-1)));
-  Expr scores = product(query, transpose(key, -1, -2)) * args.builder().parameter(factor, query.dtype());
+  Expr scores = product(query, transpose(key, -1, -2)) * parameter_like(query, factor);
   if (Expr mask = args.find<Expr>("mask")) {
     const bool hides_keys = mask.rank() == 2 && args.find<std::optional<int64_t>>("mask_type") == 1;
     if (hides_keys) mask = reshape(mask, {mask.size(0), 1, 1, mask.size(1)});
@@ -151,7 +151,7 @@ void add_attention(Registry& table) {
       native_multi_head);
   table.op(fmt::format("aten::_transformer_encoder_layer_fwd(Tensor src, int embed_dim, int num_heads, {}, "
                        "bool use_gelu, bool norm_first, "
-                       "float eps, Tensor norm_weight_1, Tensor norm_bias_1, Tensor norm_weight_2, "
+                       "Scalar eps, Tensor norm_weight_1, Tensor norm_bias_1, Tensor norm_weight_2, "
                        "Tensor norm_bias_2, Tensor ffn_weight_1, Tensor ffn_bias_1, Tensor ffn_weight_2, "
                        "Tensor ffn_bias_2, Tensor? mask=None, int? mask_type=None)",
                        heads),

@@ -24,7 +24,8 @@ Expr is_close(Expr a, Expr b, double rtol, double atol, bool equal_nan) {
   if (rtol == 0 && atol == 0) return same;
   const DType real = is_floating(a.dtype()) ? a.dtype() : DType::f32;
   const Expr error = abs(cast(a, real) - cast(b, real));
-  return same | (is_finite(error) & (error <= abs(cast(b, real) * rtol) + atol));
+  const auto number = [&](double value) { return a.builder().parameter(value); };
+  return same | (is_finite(error) & (error <= abs(cast(b, real) * number(rtol)) + number(atol)));
 }
 
 Expr select_by(Expr condition, Expr a, Expr b) {

@@ -115,6 +115,8 @@ Expr tensor_of_list(Expr data, std::optional<DType> dtype) {
   const Shape sizes = collect(data, values);
   DType common = values.empty() ? DType::f32 : DType::boolean;
   for (const Scalar& value : values) common = promote(common, default_dtype(value.dtype()));
+  // A literal of one element would be written into kernels' source, and this one may be an argument's.
+  if (values.size() == 1) return reshape(data.builder().parameter(values[0], dtype.value_or(common)), sizes);
   HostTensor tensor(dtype.value_or(common), sizes);
   for (int64_t i = 0; i < std::ssize(values); ++i) tensor.set(i, values[i]);
   return data.builder().literal(std::move(tensor));

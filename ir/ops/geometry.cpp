@@ -9,7 +9,7 @@
 namespace braze::detail {
 namespace {
 
-Expr cosine_similarity(Expr a, Expr b, int64_t dim, double eps) {
+Expr cosine_similarity(Expr a, Expr b, int64_t dim, Expr eps) {
   const DType dtype = promote(a.dtype(), b.dtype());
   require_domain(dtype, floats);
   const std::optional<Shape> sizes = broadcast_sizes(a.sizes(), b.sizes());
@@ -17,7 +17,7 @@ Expr cosine_similarity(Expr a, Expr b, int64_t dim, double eps) {
   const auto unit = [&](Expr x) {
     x = expand(cast(x, compute_dtype(dtype)), *sizes);
     const Expr norm = guarded_sqrt(sum(square(x), {dim}, true));
-    return x / with_gradient(maximum(norm, eps), norm);
+    return x / with_gradient(maximum(norm, cast(eps, norm.dtype())), norm);
   };
   const Expr first = unit(a), second = unit(b);
   return cast(sum(first * second, {dim}, false), dtype);
@@ -109,11 +109,11 @@ Expr trilinear(const Args& args) {
 }  // namespace
 
 void add_geometry(Registry& table) {
-  table.op("aten::cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08)", cosine_similarity);
+  table.op("aten::cosine_similarity(Tensor x1, Tensor x2, int dim=1, Scalar eps=1e-08)", cosine_similarity);
   table.op("aten::dist(Tensor self, Tensor other, float p=2)",
            [](Expr a, Expr b, double order) { return norm(a - b, order, {}, false); });
-  table.op("aten::pairwise_distance(Tensor x1, Tensor x2, float p=2, float eps=1e-06, bool keepdim=False)",
-           [](Expr a, Expr b, double order, double eps, bool keepdim) {
+  table.op("aten::pairwise_distance(Tensor x1, Tensor x2, float p=2, Scalar eps=1e-06, bool keepdim=False)",
+           [](Expr a, Expr b, double order, Expr eps, bool keepdim) {
              return norm(a - b + eps, order, {-1}, keepdim);
            });
   table.op("aten::cdist(Tensor x1, Tensor x2, float p=2, Any compute_mode=None)", all_distances);

@@ -50,7 +50,7 @@ Expr l1_loss(const Args& args) {
 }
 
 /// Quadratic up to `delta`, and linear beyond.
-Expr huber(Expr error, double delta) {
+Expr huber(Expr error, Expr delta) {
   const Expr distance = abs(error), is_near = distance < delta;
   return where(is_near, 0.5 * square(where(is_near, error, 0)), delta * (distance - 0.5 * delta));
 }
@@ -58,13 +58,15 @@ Expr huber(Expr error, double delta) {
 Expr huber_error(Expr error, const Args& args) {
   const auto delta = args.find<double>("delta");
   if (!(delta > 0)) fail("needs a positive delta, but got {}", delta);
-  return huber(error, delta);
+  return huber(error, parameter_like(error, delta));
 }
 
 Expr smooth_error(Expr error, const Args& args) {
   const auto beta = args.find<double>("beta");
   if (!(beta >= 0)) fail("needs a beta of at least 0, but got {}", beta);
-  return beta == 0 ? abs(error) : huber(error, beta) / beta;
+  if (beta == 0) return abs(error);
+  const Expr width = parameter_like(error, beta);
+  return huber(error, width) / width;
 }
 
 /// `x` times a factor that broadcasts to it, if there is one.
@@ -186,11 +188,14 @@ Expr cross_entropy(const Args& args) {
   if (!(smoothing <= 1)) fail("needs a label_smoothing of at most 1, but got {}", smoothing);
   const Expr logs =
       call(builder, "aten::log_softmax", std::vector{scores.x, builder.constant(Scalar(scores.dim))});
-  const auto even_share = [&] { return smoothing / cast(builder.count(logs, {scores.dim}), logs.dtype()); };
+  const auto own_share = [&] { return parameter_like(logs, 1 - smoothing); };
+  const auto even_share = [&] {
+    return parameter_like(logs, smoothing) / cast(builder.count(logs, {scores.dim}), logs.dtype());
+  };
 
   if (is_floating(args[1].dtype()) && args[1].sizes() == logs.sizes()) {
     Expr chances = cast(args[1], logs.dtype());
-    if (smoothing > 0) chances = chances * (1 - smoothing) + even_share();
+    if (smoothing > 0) chances = chances * own_share() + even_share();
     const Expr losses = -sum(weighted(logs * chances, scores.weight), {scores.dim}, false);
     return cast(reduced(losses, args), promote(args[0].dtype(), args[1].dtype()));
   }
@@ -198,7 +203,7 @@ Expr cross_entropy(const Args& args) {
   Expr likelihood = labels.pick(logs);
   if (smoothing > 0)
     likelihood =
-        likelihood * (1 - smoothing) + even_share() * sum(weighted(logs, scores.weight), {scores.dim}, true);
+        likelihood * own_share() + even_share() * sum(weighted(logs, scores.weight), {scores.dim}, true);
   return labels.finish(-likelihood);
 }
 

@@ -41,7 +41,7 @@ Expr dropout(Builder& builder, Expr x, double p, bool train) {
   const Expr wide = frame.widen(x);
   const Expr kept = uniform(builder, x.sizes(), DType::f32) >= builder.parameter(p, DType::f32);
   // A product, as in PyTorch: dropping a NaN leaves a NaN.
-  return frame.finish(wide * where(kept, builder.parameter(p == 1 ? 0 : 1 / (1 - p), wide.dtype()), 0));
+  return frame.finish(wide * where(kept, parameter_like(wide, p == 1 ? 0 : 1 / (1 - p)), 0));
 }
 
 Expr rrelu(Builder& builder, Expr x, Expr lower, Expr upper, bool training) {

@@ -107,7 +107,7 @@ Results spread(const Args& args) {
 }
 
 /// `pow(x, exponent)` for `x` of at least 0, with a gradient of 0 at 0.
-Expr guarded_pow(Expr x, double exponent) { return pow(where(x == 0, 0, x), exponent); }
+Expr guarded_pow(Expr x, double exponent) { return pow(where(x == 0, 0, x), parameter_like(x, exponent)); }
 
 Expr norm_over(Expr x, double order, const Shape& dims) {
   if (order == 2) return guarded_sqrt(sum(square(x), dims, true));

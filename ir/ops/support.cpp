@@ -148,7 +148,7 @@ Moments::Moments(Expr x, const Shape& dims)
 
 Expr Moments::variance(double correction) const {
   const double degrees_of_freedom = std::max(0.0, static_cast<double>(count_) - correction);
-  return squares_ / mean.builder().parameter(degrees_of_freedom, mean.dtype());
+  return squares_ / parameter_like(mean, degrees_of_freedom);
 }
 
 Expr laid_out(Expr x, const Shape& strides) {

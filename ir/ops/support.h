@@ -41,6 +41,12 @@ inline Expr cast_if(Expr x, std::optional<DType> dtype) { return dtype ? cast(x,
 /// A number or 0-dim tensor as an element of `dtype`. Refuses a constant that an integer dtype cannot hold.
 Expr element(Expr value, DType dtype);
 
+/// A number that planning read, as a parameter of the dtype that arithmetic on `x` is done in. Another value
+/// then needs another plan, but no other kernel.
+inline Expr parameter_like(Expr x, double value) {
+  return x.builder().parameter(value, compute_dtype(x.dtype()));
+}
+
 /// Whether `x` is a constant that equals `value`.
 bool is_constant(Expr x, double value);
 /// `x * factor`, or `x` if the factor is the constant 1.
