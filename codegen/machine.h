@@ -9,11 +9,11 @@ namespace braze::detail {
 struct Machine {
   /// Rows shorter than this take the column schedule, one row to a lane.
   int64_t shortest_row;
-  /// A reduction with fewer outer points than this is split, to have about so many, if it is long enough.
+  /// A reduction with fewer outer points than this is split, to have at least so many, if it is long enough.
   int64_t rows_wanted, columns_wanted;
   /// The fewest inner points in a chunk of a split reduction.
   int64_t shortest_row_chunk, shortest_column_chunk;
-  /// A row reduction that is split has at least this many chunks in all, if an eighth of that length allows.
+  /// A row reduction that is split has at least this many chunks, if an eighth of that length allows.
   int64_t fewest_row_chunks;
   /// Whether the host's libraries may take its convolutions, and its threads can take points in order.
   bool is_host = false;

@@ -37,8 +37,11 @@ int64_t chunks_wanted(const Kernel& kernel, const Machine& machine) {
   const int64_t finer = rows && !machine.is_host ? 8 : 1;
   const int64_t wanted = rows ? machine.rows_wanted * finer : machine.columns_wanted;
   const int64_t shortest = rows ? machine.shortest_row_chunk / finer : machine.shortest_column_chunk;
-  const int64_t chunks = std::min(wanted / kernel.outer_points(), kernel.inner_points() / shortest);
-  return chunks < 4 ? 1 : chunks;  // The elements are read twice, which two or three chunks do not repay.
+  const auto chunks_for = [&](int64_t points) {
+    return std::min(wanted / points, kernel.inner_points() / shortest);
+  };
+  // The elements are read twice, which two or three chunks do not repay.
+  return chunks_for(kernel.outer_points()) < 4 ? 1 : chunks_for(unbatched_points(kernel));
 }
 
 /// Three kernels: the total of each chunk, the running sums of those totals, and each chunk from there on.

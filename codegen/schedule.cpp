@@ -37,15 +37,16 @@ bool make_tiles(Kernel& kernel) {
 int64_t chunk_length(const Kernel& kernel, const Machine& machine) {
   const bool is_row = kernel.schedule == Schedule::row;
   const int64_t size = kernel.sizes[kernel.outer];
+  const int64_t wanted = is_row ? machine.rows_wanted : machine.columns_wanted;
   const int64_t chunks =
-      std::min(ceil_div(is_row ? machine.rows_wanted : machine.columns_wanted, kernel.outer_points()),
+      std::min(ceil_div(wanted, unbatched_points(kernel)),
                kernel.inner_points() / (is_row ? machine.shortest_row_chunk : machine.shortest_column_chunk));
   const auto is_reduce = [](const Instr& instr) { return instr.code == Code::reduce; };
-  if (chunks < 2 || std::none_of(kernel.body.begin(), kernel.body.end(), is_reduce) ||
+  if (kernel.outer_points() >= wanted || chunks < 2 || std::ranges::none_of(kernel.body, is_reduce) ||
       passes(kernel, Reuse::recompute).size() > 2)
     return size;
   // Once there is a second launch anyway, shorter chunks are better than idle processors.
-  const int64_t to_fill = std::min(ceil_div(machine.fewest_row_chunks, kernel.outer_points()), 8 * chunks);
+  const int64_t to_fill = std::min(machine.fewest_row_chunks, 8 * chunks);
   return chunk_length_for(kernel, is_row ? std::max(chunks, to_fill) : chunks);
 }
 
@@ -86,7 +87,8 @@ class Splitter {
     partial_strides_ = contiguous_strides(sizes);
     if (whole.schedule == Schedule::row)
       for (int64_t& stride : partial_strides_) stride *= chunks_;
-    chunk_stride_ = whole.schedule == Schedule::row ? 1 : whole.outer_points();
+    // Every chunk's columns start aligned, however many they are.
+    chunk_stride_ = whole.schedule == Schedule::row ? 1 : ceil_div(whole.outer_points(), 4) * 4;
   }
 
   Scheduled run(const Machine& machine) && {
@@ -95,7 +97,8 @@ class Splitter {
     for (const Instr& instr : whole_.body) {
       if (instr.code != Code::reduce) continue;
       buffers_.push_back({.dtype = instr.dtype, .alignment = 16, .name = "partial"});
-      result.scratch_bytes.push_back(chunks_ * whole_.outer_points() * size_of(instr.dtype));
+      result.scratch_bytes.push_back(chunks_ * std::max(chunk_stride_, whole_.outer_points()) *
+                                     size_of(instr.dtype));
     }
     result.kernels.push_back(finished(first_stage(first_partial), buffers_));
     result.kernels.push_back(finished(arranged(second_stage(first_partial), machine), buffers_));

@@ -6,6 +6,10 @@
 
 namespace braze::detail {
 
+int64_t unbatched_points(const Kernel& kernel) {
+  return kernel.lanes_are_inner() ? 1 : kernel.sizes[kernel.outer - 1];
+}
+
 int64_t chunk_length_for(const Kernel& kernel, int64_t chunks) {
   // Chunks of a row start at multiples of this, so that they keep its alignment.
   constexpr int64_t row_multiple = 64;

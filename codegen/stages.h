@@ -11,6 +11,9 @@ Kernel arranged(Nest nest, const Machine& machine);
 /// Names the kernel, and renumbers its slots so that it takes only the arguments that it uses.
 ScheduledKernel finished(Kernel kernel, const std::vector<KernelBuffer>& buffers);
 
+/// The outer points that a batch of one would have. Counting chunks for so many, whatever the batch, keeps
+/// its size out of the chunks' length, and so out of the kernels' source.
+int64_t unbatched_points(const Kernel& kernel);
 /// How many points of the first inner axis go in each of about `chunks` chunks.
 int64_t chunk_length_for(const Kernel& kernel, int64_t chunks);
 /// Adds outer axis 0, which counts chunks of `length` points of the first inner axis.

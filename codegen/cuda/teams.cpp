@@ -23,6 +23,8 @@ Lanes choose_lanes(const Kernel& kernel) {
   if (kernel.chunks && axis == 0) return Lanes{axis};  // Its lanes would walk chunks of different lengths.
   Lanes lanes = vector_lanes(kernel, axis, whole_body(kernel));
   if (kernel.chunks && axis == kernel.outer && kernel.chunks->total % lanes.count != 0) lanes.ragged = true;
+  // The first axis always has its tail, so that one source serves every batch.
+  if (axis == 0 && lanes.count > 1) lanes.ragged = true;
   return lanes;
 }
 
@@ -70,19 +72,20 @@ Teams plan_teams(const Kernel& kernel) {
   const int64_t items =
       is_row ? kernel.inner_points() / kernel.sizes[lanes.axis] * lane_items : kernel.inner_points();
   const int64_t rounded = power_of_two(items);
-  // A few short columns are no work whatever their teams, so they keep the source of many.
-  const bool is_slight = kernel.outer == 1 && items <= usual_block;
-  if (!is_row)
-    teams.abreast =
-        is_slight ? warp_size : static_cast<int>(std::min<int64_t>(warp_size, power_of_two(lane_items)));
+  // A kernel that is too small to fill the GPU anyway keeps the source of a large one.
+  const bool can_fill = numel(kernel.sizes) >= fewest_points_to_spread;
   const int64_t team_count =
       is_row ? kernel.outer_points() : kernel.outer_points() / kernel.sizes[lanes.axis] * lane_items;
-  // A kernel that is too small to fill the GPU anyway keeps the source of a large one.
   const auto leaves_idle = [&] {
-    return numel(kernel.sizes) >= fewest_points_to_spread &&
-           ceil_div(team_count, int64_t{teams.abreast} * teams.groups) < multiprocessors;
+    return can_fill && ceil_div(team_count, int64_t{teams.abreast} * teams.groups) < multiprocessors;
   };
-  while (leaves_idle() && teams.abreast > 2 * fewest_abreast(kernel, lanes)) teams.abreast /= 2;
+  // Rows of few columns take few teams abreast, but a lone outer axis may be a small batch.
+  const bool may_narrow = can_fill || kernel.outer > 1;
+  if (!is_row)
+    teams.abreast =
+        static_cast<int>(std::min<int64_t>(warp_size, may_narrow ? power_of_two(lane_items) : warp_size));
+  // Each remedy goes all the way at once, so that it makes one more variant of the source and not several.
+  if (leaves_idle()) teams.abreast = std::min(teams.abreast, 2 * fewest_abreast(kernel, lanes));
 
   teams.passes = passes(kernel, Reuse::keep);
   int64_t kept = kept_words(kernel, teams.passes, lanes);
@@ -102,7 +105,7 @@ Teams plan_teams(const Kernel& kernel) {
     members /= 2;
   teams.members = static_cast<int>(members);
   if (teams.warps() == 1) teams.groups = small_block / (teams.members * teams.abreast);
-  while (leaves_idle() && teams.threads() > warp_size && teams.groups > 1) teams.groups /= 2;
+  if (leaves_idle()) teams.groups = std::max(1, teams.groups * warp_size / small_block);
 
   // Each doubling of the length has one bucket, or two where a wasted step would hold registers.
   int64_t steps = ceil_div(items, members);

@@ -32,22 +32,38 @@ TEST_CASE("compiling ahead runs nothing, and leaves the first call nothing to do
 }
 
 TEST_CASE("a thousand batch sizes share four variants of a kernel at most") {
-  const auto [body, rest] = GENERATE(
-      std::pair("return relu(add(x, mul(x, 0.5)))", Shape{}), std::pair("return softmax(x, -1)", Shape{96}),
-      std::pair("return mul(x, select(x, 0, 0))", Shape{20}), std::pair("return mean(x, [1])", Shape{3}),
-      std::pair("return sum(x, [1])", Shape{4096}), std::pair("return sum(x, [1])", Shape{30, 50}),
-      std::pair("return contiguous(t(x))", Shape{40}), std::pair("return mul(x, select(x, 0, 0))", Shape{3}));
+  struct Batched {
+    std::string body;
+    Shape sample;
+    int kernels = 1;  ///< At most, for one size.
+  };
+  const auto [body, sample, kernels] = GENERATE(values<Batched>({
+      {"relu(add(x, mul(x, 0.5)))", {}},
+      {"mul(x, select(x, 0, 0))", {20}},
+      {"mul(x, select(x, 0, 0))", {3}},
+      {"contiguous(t(x))", {40}},
+      {"softmax(x, -1)", {96}},
+      {"softmax(x, -1)", {512}},
+      {"mean(x, [1])", {3}},
+      {"sum(x, [1])", {4096}},
+      {"sum(x, [1])", {30, 50}},
+      {"sum(x, [1])", {100, 8}},
+      {"sum(x, [1])", {40000}, 2},
+      {"sum(x, [1])", {300, 64}, 2},
+      {"sum(x, [1])", {3000, 3}, 2},
+      {"cumsum(x, 1)", {20000}, 3},
+  }));
   for (Device* device : devices()) {
-    INFO(body << " " << to_string(rest) << " on " << device->name());
+    INFO(body << " " << to_string(sample) << " on " << device->name());
     const FreshCaches caches;
-    const Function function(script("%x", body));
-    const Tensor memory = Tensor::empty(TensorType::contiguous(DType::f32, {1000 * numel(rest)}), *device);
+    const Function function(script("%x", "return " + body));
+    const Tensor memory = Tensor::empty(TensorType::contiguous(DType::f32, {1000 * numel(sample)}), *device);
     for (int64_t batch = 1; batch <= 1000; batch += batch < 40 ? 1 : 31) {
-      Shape sizes = rest;
+      Shape sizes = sample;
       sizes.insert(sizes.begin(), batch);
       function.compile({memory.view(sizes, contiguous_strides(sizes))}, *device);
     }
-    CHECK(caches.compilations() <= 4);
+    CHECK(caches.compilations() <= 4 * kernels);
   }
 }
 
@@ -59,6 +75,31 @@ TEST_CASE("a float argument that changes is neither planned nor compiled for") {
       CHECK(values_of(function.call({counting({2}, *device), Scalar(rate)}, *device)[0])[1] == 1 - rate);
     CHECK(caches.plans() == 1);
     CHECK(caches.compilations() == 1);
+  }
+}
+
+TEST_CASE("a float argument that planning reads is not compiled for") {
+  const std::string body = GENERATE(
+      "huber_loss(x, neg(x), 1, p)", "smooth_l1_loss(x, neg(x), 1, p)",
+      "cross_entropy_loss(x, exp(x), None, 1, -100, p)",
+      "cross_entropy_loss(x, argmax(x, 1), None, 1, -100, p)", "cosine_similarity(x, exp(x), 1, p)",
+      "pairwise_distance(x, exp(x), p, p)", "dist(x, exp(x), p)", "cdist(x, x, p)",
+      "linalg_vector_norm(x, p)", "var(x, [1], p)", "isclose(x, exp(x), p, p)", "dropout(x, p, true)",
+      "feature_dropout(x, p, true)", "arange(p, 9., p)",
+      "scaled_dot_product_attention(x, x, x, None, p, false, p)", "upsample_linear1d(x, [12], false, p)",
+      "mul(x, tensor(p))", "mul(x, prim::TupleIndex(prim::TupleConstruct(x, p), 1))",
+      "mul(x, __getitem__(list, 0))", "mul(x, tensor(list))");
+  for (Device* device : devices()) {
+    INFO(body << " on " << device->name());
+    const FreshCaches caches;
+    const Function function(script("%x, %p : float, %list : float[]", "return " + body));
+    const auto compile = [&](double p) {
+      function.compile({counting({2, 3, 4}, *device), Scalar(p), Datum::list({Scalar(p)})}, *device);
+      return caches.compilations();
+    };
+    const int64_t first = compile(0.25);
+    CHECK(first > 0);
+    CHECK(compile(0.3) == first);
   }
 }
 
