@@ -2,12 +2,9 @@
 
 import re
 import unittest
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGES = {str(path.relative_to(ROOT)): path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
-BLOCK = re.compile(r"^(?:<!-- from (\S+) -->\n)?```(\w*)\n(.*?)^```", re.M | re.S)
-BLOCKS = [(page, *block) for page, text in PAGES.items() for block in BLOCK.findall(text)]
+from manual import BLOCK, BLOCKS, PAGES, ROOT
+
 RUNNERS = {
     "cpp": ["tests/api/CMakeLists.txt"],
     "python": ["tests/manual/pytorch_test.py"],
