@@ -85,6 +85,12 @@ std::optional<Mention> find_header(std::string_view text, bool allow_prose) {
   return std::nullopt;
 }
 
+/// Whether the line's op, and not a string or a comment after that, is the one that starts a torch.fx graph.
+bool is_fx_input(std::string_view line) {
+  const size_t equals = line.find(" = ");
+  return equals < line.find_first_of("#\"'(") && line.substr(equals).starts_with(" = placeholder[target=");
+}
+
 [[noreturn]] void explain_missing_graph(const std::shared_ptr<const Source>& source) {
   const Location file{source};
   Scanner scanner(source, 0);
@@ -108,8 +114,7 @@ size_t find_graph(const std::shared_ptr<Source>& source) {
   if (!header) header = find_header(text, true);  // The parser will say what is wrong with it.
   if (!header) explain_missing_graph(source);
   const size_t start = header->text.data() - text.data();
-  if (first_line(header->text.substr(std::min(header->line.size() + 1, header->text.size())))
-          .find("= placeholder[target=") != std::string_view::npos)
+  if (is_fx_input(first_line(header->text.substr(std::min(header->line.size() + 1, header->text.size())))))
     fail_at(Location{source},
             "this is a torch.fx graph, not TorchScript's; save the model with torch.export.save");
   for (size_t end = start + header->line.size(); end < text.size(); end = text.find('\n', end + 1)) {
