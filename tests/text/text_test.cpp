@@ -282,6 +282,8 @@ TEST_CASE("bad text gets a located message that names the cause") {
       {with_node("%s = aten::sum[dim=[0]](%x)"), "aten::sum has the attribute dim"},
   };
   for (const auto& [text, message] : cases) CHECK_THROWS_WITH(parse_graph(text, "m.ir"), mentions(message));
+  CHECK_NOTHROW(parse_graph(
+      "graph():\n  %s : str = prim::Constant[value=\"x = placeholder[target=x]\"]()\n  return (%s)"));
   for (size_t length = 0; length + 1 < plain.size(); ++length)
     CHECK_THROWS_AS(parse_graph(plain.substr(0, length)), Error);
 }
