@@ -56,11 +56,11 @@ void store(const Reg& pointer, const Reg& value) {
   pointer.writer->statement(fmt::format("store {}, {}, align 1", value.typed(), pointer.typed()));
 }
 
-void prefetch_line(const Reg& pointer) {
+void prefetch_line(const Reg& pointer, int level) {
   Writer& w = *pointer.writer;
-  const Reg reading = w.constant(Element::i32, 0), second_level = w.constant(Element::i32, 2),
+  const Reg reading = w.constant(Element::i32, 0), locality = w.constant(Element::i32, 4 - level),
             data = w.constant(Element::i32, 1);
-  w.statement(w.call("void", "llvm.prefetch.p0", {pointer, reading, second_level, data}));
+  w.statement(w.call("void", "llvm.prefetch.p0", {pointer, reading, locality, data}));
 }
 
 Access::Access(const Kernel& kernel, Writer& writer, Program& program)
@@ -377,7 +377,7 @@ void Access::prefetch(int i, const Reg& distance) {
   w_.name_after("ahead");
   const Reg ahead = advance(address(i), stored_element_of(instr.dtype), distance);
   for (int byte = 0; byte < lanes.width * lanes.parts * size_of(instr.dtype); byte += 64) {
-    prefetch_line(advance(ahead, Element::i8, byte));
+    prefetch_line(advance(ahead, Element::i8, byte), 1);
   }
 }
 

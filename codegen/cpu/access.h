@@ -122,7 +122,7 @@ class Access {
 /// Unaligned and unmasked.
 Reg load(const Reg& pointer, RegType type);
 void store(const Reg& pointer, const Reg& value);
-/// Asks for the cache line at `pointer`, which need not exist.
-void prefetch_line(const Reg& pointer);
+/// Asks for the line at `pointer`, which need not exist, in the cache of level 1 or 2.
+void prefetch_line(const Reg& pointer, int level);
 
 }  // namespace braze::detail::cpu

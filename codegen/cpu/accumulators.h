@@ -4,6 +4,9 @@
 
 namespace braze::detail::cpu {
 
+/// Terms that a lane adds up before their sum moves to the total.
+inline constexpr int64_t block_terms = 32;
+
 /// Whether a kernel's reductions are too short for blocks and unrolling to repay their overhead.
 inline bool is_short(const Kernel& kernel) { return kernel.inner_points() < 64; }
 

@@ -32,7 +32,13 @@ int affordable_parts(const Kernel& kernel) {
 }
 
 int unroll_of(const Kernel& kernel, int width) {
-  const int wanted = affordable_parts(kernel);
+  // A step that asks for more cache lines than can be in flight waits for them before it does any arithmetic.
+  constexpr int64_t most_bytes_in_flight = int64_t{24} * 64;
+  int64_t bytes = 0;
+  for (const Instr& instr : kernel.body)
+    if (kernel.schedule == Schedule::pointwise && is_streamed(instr, kernel.outer - 1))
+      bytes += size_of(instr.dtype);
+  const int wanted = std::min(affordable_parts(kernel), 4 * bytes * width > most_bytes_in_flight ? 2 : 4);
   // Many short rows would never reach the unrolled loop.
   const int64_t length = kernel.lanes_are_inner() ? kernel.sizes.back() : kernel.sizes[kernel.outer - 1];
   if (length >= int64_t{width} * wanted || numel(kernel.sizes) / length < many_rows) return wanted;
@@ -92,6 +98,15 @@ void Loops::outer(int count, const std::function<void()>& inner, int first) {
   if (first == count) return inner();
   points(first, access.begin(first), access.end(first), {},
          without_carried([&] { outer(count, inner, first + 1); }));
+}
+
+Regs Loops::leading_inner_axes(const Pass& pass, const Regs& carried, const Step& inner, int first) {
+  const int axis = kernel.outer + first;
+  if (axis + 1 == kernel.sizes.size()) return inner(carried);
+  return points(axis, 0, extent(axis), carried, [&](const Regs& now) {
+    body.compute(pass.loop);
+    return leading_inner_axes(pass, now, inner, first + 1);
+  });
 }
 
 Reg Loops::leading_lanes(const Reg& count) {

@@ -17,6 +17,8 @@ class Loops {
   Reg extent(int axis);
   /// A scalar loop along `axis`.
   Regs points(int axis, const Reg& begin, const Reg& end, const Regs& carried, const Step& step);
+  /// Scalar loops over all inner axes but the last, with what they allow of `pass` hoisted into each.
+  Regs leading_inner_axes(const Pass& pass, const Regs& carried, const Step& inner, int first = 0);
   /// An unrolled loop of whole vectors along `axis`, and then a loop of single, masked ones. `carried` has
   /// one part for each unrolled vector, and `merge` makes that one part for the second loop.
   Regs vectors(int axis, const Reg& begin, const Reg& end, const Regs& carried, const Step& step,
@@ -56,6 +58,10 @@ class Loops {
 /// Roughly, the vector instructions of one run through the body.
 int cost_of(const Nest& nest);
 
+/// How far ahead of a streamed load its memory is asked for.
+inline constexpr int64_t bytes_ahead = 2048;
+/// Whether `instr` is a load that runs along `axis` and reads each element once.
+bool is_streamed(const Instr& instr, int axis);
 /// For one step along the last axis of a pointwise kernel.
 void prefetch_operands(Loops& loops);
 
@@ -65,6 +71,7 @@ bool write_stencil(Loops& loops);
 void write_tiled(Loops& loops);
 void write_rows(Loops& loops);
 void write_columns(Loops& loops);
+void write_bands(Loops& loops, const Pass& pass, const Pass& finish);
 void write_scan(Loops& loops);
 void write_scatter(Loops& loops);
 

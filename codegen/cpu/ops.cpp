@@ -87,6 +87,7 @@ Reg cast(const Reg& x, DType from, DType to) {
   const Element element = element_of(to);
   if (!is_floating(from)) {
     if (!is_floating(to)) return resize(x, element, !is_unsigned(from));
+    if (from == DType::boolean) return select(x, x.writer->constant(element, 1), 0);
     return convert(is_unsigned(from) ? "uitofp" : "sitofp", x, element);
   }
   if (is_floating(to)) return convert(to == DType::f64 ? "fpext" : "fptrunc", x, element);

@@ -32,12 +32,16 @@ Pieces pieces_around(const Kernel& kernel, const Instr& load) {
 
 }  // namespace
 
+bool is_streamed(const Instr& instr, int axis) {
+  return instr.code == Code::load && instr.at.strides[axis] == 1 &&
+         std::ranges::count(instr.at.strides, 0) == 0;
+}
+
 // The processor's own prefetching is the better for a light body. It falls behind where arithmetic fills the
 // queues, and on many pieces of a row side by side, which therefore fetch the next row in the order of
 // memory.
 void prefetch_operands(Loops& loops) {
   constexpr int least_cost_per_access = 6;
-  constexpr int64_t bytes_ahead = 2048;
   const Kernel& kernel = loops.kernel;
   Access& access = loops.access;
   const int64_t accesses = std::ranges::count_if(kernel.body, &Instr::is_access);
@@ -45,8 +49,7 @@ void prefetch_operands(Loops& loops) {
   const bool is_heavy = cost_of(kernel) >= least_cost_per_access * accesses;
   for (const int i : loops.body.all()) {
     const Instr& load = kernel.body[i];
-    if (load.code != Code::load || load.at.strides.back() != 1 || std::ranges::count(load.at.strides, 0) != 0)
-      continue;
+    if (!is_streamed(load, kernel.outer - 1)) continue;
     const auto [count, before] = pieces_around(kernel, load);
     const int64_t length = kernel.sizes.back(), near = bytes_ahead / size_of(load.dtype);
     if (count > 1) {

@@ -11,21 +11,6 @@
 namespace braze::detail::cpu {
 namespace {
 
-/// Terms that a lane adds up before their sum moves to the total.
-constexpr int64_t block_terms = 32;
-/// Columns whose totals stay in the cache meanwhile.
-constexpr int64_t band_columns = 4096;
-
-/// Scalar loops over the inner axes from `axis` up to but not including the last, around `inner`.
-Regs leading_inner_axes(Loops& loops, const Pass& pass, int axis, const Regs& carried,
-                        const Loops::Step& inner) {
-  if (axis + 1 == loops.kernel.sizes.size()) return inner(carried);
-  return loops.points(axis, 0, loops.extent(axis), carried, [&](const Regs& now) {
-    loops.body.compute(pass.loop);
-    return leading_inner_axes(loops, pass, axis + 1, now, inner);
-  });
-}
-
 bool uses(const Kernel& kernel, const Pass& pass, int value) {
   bool found = false;
   for (const int user : pass.loop) for_each_use(kernel.body[user], [&](int used) { found |= used == value; });
@@ -53,8 +38,8 @@ class Sweeps {
       if (pass.loop.empty()) continue;
       const Accumulators sums(loops_, pass);
       const Regs totals =
-          leading_inner_axes(loops_, pass, kernel_.outer, sums.empty_totals(access_.lanes.parts),
-                             [&](const Regs& now) { return sweep_last_axis(p, sums, now); });
+          loops_.leading_inner_axes(pass, sums.empty_totals(access_.lanes.parts),
+                                    [&](const Regs& now) { return sweep_last_axis(p, sums, now); });
       sums.finish(along_rows_ ? sums.merge_lanes(totals) : totals);
     }
   }
@@ -92,12 +77,26 @@ class Sweeps {
                           [&](const Regs& partials) { return sums.merge_parts(partials); });
   }
 
-  /// Memory would idle during the later sweeps, so each sweep fetches an equal share of the next row.
+  /// Memory would idle during the later sweeps, so each fetches a share of the next row. The last takes as
+  /// much as it writes, because reads and writes overlap as they do in a copy. The others divide the rest.
   void prefetch_next_row(int p) {
     const int sweeps = static_cast<int>(passes_.size()) - 1, rows = kernel_.outer - 1;
     if (sweeps < 2 || access_.lanes.mask) return;
+    const auto bytes = [&](const Pass& pass, Code code) {
+      int total = 0;
+      for (const int i : pass.loop) {
+        const Instr& instr = kernel_.body[i];
+        if (instr.code == code && instr.at.strides[rows] != 0) total += size_of(instr.dtype);
+      }
+      return total;
+    };
+    const int read = bytes(passes_[0], Code::load), others = sweeps - 1;
+    const int rest = std::clamp(read - bytes(passes_[others], Code::store), 0, read * others / sweeps);
+    const int share = p < others ? rest : (read - rest) * others;  // Of read * others.
+    if (share == 0) return;
     const Reg& index = access_.indices[last_];
-    const Reg shift = map("udiv #0, $1", {access_.size(last_) * p + index, sweeps}) - index;
+    const Reg shift =
+        map("udiv #0, $1", {access_.size(last_) * (p * rest) + index * share, read * others}) - index;
     for (const int i : passes_[0].loop) {
       if (kernel_.body[i].code == Code::load && kernel_.body[i].at.strides[rows] != 0)
         access_.prefetch(i, access_.stride(i, rows) + shift);
@@ -182,65 +181,6 @@ class Sweeps {
   std::vector<Pass> passes_;
   std::map<int, int> homes_;  ///< Which piece of scratch memory holds each kept value.
 };
-
-/// How many rows are read side by side when columns are summed. From main memory, the processor sees about
-/// eight walks coming, so the kernel's tensors share that many.
-int64_t band_rows(const Kernel& kernel) {
-  constexpr int64_t walks = 8, most_points_in_cache = 1 << 20;
-  const int64_t tensors = std::ranges::count_if(kernel.body, [&](const Instr& instr) {
-    return instr.is_access() && instr.at.strides.back() != 0 && instr.at.strides[kernel.outer - 1] != 0;
-  });
-  if (tensors == 0 || numel(kernel.sizes) <= most_points_in_cache) return walks;
-  return std::max<int64_t>(walks / tensors, 1);
-}
-
-/// A column kernel with one long sweep. It goes along a band of rows at a time, in the order of memory, and
-/// keeps the columns' totals in scratch memory.
-void write_bands(Loops& loops, const Pass& pass, const Pass& finish) {
-  Access& access = loops.access;
-  const int across = loops.kernel.outer - 1, last = static_cast<int>(loops.kernel.sizes.size()) - 1;
-  const Accumulators sums(loops, pass);
-  const Regs empty = sums.empty_totals(1);
-  auto address = [&](size_t k) {
-    const Element element = empty[k].type.element;
-    const Reg start = access.scratch(fmt::format("totals{}", k), band_columns * bits_of(element) / 8);
-    return advance(start, element, access.indices[across] - access.begin(across));
-  };
-  auto load_totals = [&] {
-    Regs totals;
-    for (size_t k = 0; k < empty.size(); ++k)
-      totals.push_back(access.load_vectors(address(k), empty[k].type.element));
-    return totals;
-  };
-  auto store_totals = [&](const Regs& totals) {
-    for (size_t k = 0; k < totals.size(); ++k) access.store_vectors(address(k), totals[k]);
-  };
-  auto band = [&](const Reg& top, const Reg& bottom) {
-    loops.vectors(across, [&] {
-      loops.body.compute(pass.once);
-      const Regs partials =
-          loops.points(last, top, bottom, sums.empty_partials(access.lanes.parts), [&](const Regs& now) {
-            loops.body.run(pass.loop);
-            return sums.take(now, {});
-          });
-      store_totals(sums.add_to_totals(load_totals(), partials));
-    });
-  };
-
-  loops.masked_vectors(across, [&] { store_totals(empty); });
-  leading_inner_axes(loops, pass, across + 1, {}, [&](const Regs& none) {
-    const Reg end = loops.extent(last), rows = access.parameter("band.rows", band_rows(loops.kernel));
-    loops.w.loop("band", 0, (end + rows - 1) / rows, 1,
-                 [&](const Reg& index) { band(index * rows, math::at_most(index * rows + rows, end)); });
-    return none;
-  });
-  loops.masked_vectors(across, [&] {
-    sums.finish(load_totals());
-    loops.body.compute(pass.once);
-    loops.body.run(finish.once);
-  });
-  loops.program.cuts[across].longest = band_columns;
-}
 
 }  // namespace
 

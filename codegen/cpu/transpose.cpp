@@ -11,6 +11,8 @@
 namespace braze::detail::cpu {
 namespace {
 
+constexpr int lines_ahead = 4;
+
 /// Swaps the off-diagonal blocks of every square of side 2, then 4, and so on.
 void transpose_registers(Regs& rows) {
   const int side = static_cast<int>(rows.size());
@@ -41,13 +43,17 @@ void write_function(Writer& w, Element element) {
   auto whole_tile = [&](const Reg& top, const Reg& left) {
     Regs tile;
     Reg pointer = at(from, top, left);
-    // The tiles that share a cache line take turns to ask for the lines of the rows below.
+    // It asks for the lines of a later tile, in this strip or the next. Tiles that share lines take turns.
+    // The rows may all fall in one set of the first cache, so the lines wait in the second.
     const int sharing = std::min(side, 512 / (side * bits_of(element)));
-    const Reg below = from.pitch * (((left >> std::countr_zero<unsigned>(side)) & (sharing - 1)) + side);
+    const int distance = lines_ahead * 512 / bits_of(element);
+    const Reg turn = from.pitch * ((left >> std::countr_zero<unsigned>(side)) & (sharing - 1));
+    const Reg ahead =
+        turn + select(left + distance < columns, distance, from.pitch * side + distance - columns);
     for (int row = 0; row < side; ++row) {
       if (row > 0) pointer = advance(pointer, element, from.pitch);
       tile.push_back(load(pointer, {element, side}));
-      if (row % sharing == 0) prefetch_line(advance(pointer, element, below));
+      if (row % sharing == 0) prefetch_line(advance(pointer, element, ahead), 2);
     }
     transpose_registers(tile);
     pointer = at(to, left, top);

@@ -72,6 +72,18 @@ TEST_CASE("rows that start anywhere in a cache line are stored past the caches")
   CHECK(mistakes(row, x, [&](int64_t i) { return 1008 - x[i]; }) == 0);
 }
 
+TEST_CASE("columns are reduced in bands of one row and of several, across blocks and boxes") {
+  if (lacks_llvm()) return;
+  const auto [rows, columns] =
+      GENERATE(std::pair<int64_t, int64_t>(263, 4133), std::pair<int64_t, int64_t>(101, 4133));
+  Sketch k(Schedule::column, {columns, rows}, 1);
+  const int x = k.load(DType::f32, {0, {1, columns}});
+  k.store(k.reduce(Reduction::sum, x), {0, {1, 0}});
+  k.store(k.reduce(Reduction::amax, x), {0, {1, 0}});
+  const Memory before = fill(k, small_numbers());
+  CHECK((run(cpu_device(), *cpu_device().compile(k), k, before) == interpret(k, before)));
+}
+
 TEST_CASE("arithmetic on bfloat16 keeps NaNs and rounds to even where the test for NaN is left out") {
   if (lacks_llvm()) return;
   std::vector<uint16_t> all(1 << 16), results(all.size());

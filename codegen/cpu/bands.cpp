@@ -1,0 +1,108 @@
+// A column kernel with one long sweep. It goes along a band of rows at a time, in the order of memory.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "codegen/cpu/accumulators.h"
+#include "codegen/cpu/math.h"
+
+namespace braze::detail::cpu {
+namespace {
+
+/// Columns whose partial results stay in the first cache meanwhile.
+constexpr int64_t band_columns = 4096;
+
+/// Rows side by side touch the partial results less often, but main memory delivers long rows faster in turn.
+int64_t band_rows(const Kernel& kernel) {
+  constexpr int64_t most_points_in_cache = 1 << 20, long_row = 256;
+  return numel(kernel.sizes) > most_points_in_cache && kernel.sizes[kernel.outer - 1] >= long_row ? 1 : 8;
+}
+
+/// Results for each column of the box, in scratch memory.
+class Columns {
+ public:
+  Columns(Loops& loops, std::string name, Regs empty)
+      : access_(loops.access),
+        axis_(loops.kernel.outer - 1),
+        name_(std::move(name)),
+        empty_(std::move(empty)) {}
+
+  Regs load() const {
+    Regs values;
+    for (size_t k = 0; k < empty_.size(); ++k)
+      values.push_back(access_.load_vectors(address(k), empty_[k].type.element));
+    return values;
+  }
+  void store(const Regs& values) const {
+    for (size_t k = 0; k < values.size(); ++k) access_.store_vectors(address(k), values[k]);
+  }
+  void clear() const { store(empty_); }
+
+ private:
+  Reg address(size_t k) const {
+    const Element element = empty_[k].type.element;
+    const Reg start = access_.scratch(fmt::format("{}{}", name_, k), band_columns * bits_of(element) / 8);
+    return advance(start, element, access_.indices[axis_] - access_.begin(axis_));
+  }
+
+  Access& access_;
+  int axis_;
+  std::string name_;
+  Regs empty_;
+};
+
+}  // namespace
+
+void write_bands(Loops& loops, const Pass& pass, const Pass& finish) {
+  const Kernel& kernel = loops.kernel;
+  const int across = kernel.outer - 1, last = static_cast<int>(kernel.sizes.size()) - 1;
+  const Accumulators sums(loops, pass);
+  const Columns partials(loops, "partials", sums.empty_partials(1)),
+      totals(loops, "totals", sums.empty_totals(1));
+  const auto band = [&](const Reg& top, const Reg& bottom) {
+    loops.vectors(across, [&] {
+      loops.body.compute(pass.once);
+      // Only bands of one row need this, and the others should not pay for it in every row.
+      loops.body.inside(last, top, [&] {
+        for (const int i : pass.loop)
+          if (is_streamed(kernel.body[i], across))
+            loops.access.prefetch(i, bytes_ahead / size_of(kernel.body[i].dtype));
+      });
+      partials.store(loops.points(last, top, bottom, partials.load(), [&](const Regs& now) {
+        loops.body.run(pass.loop);
+        return sums.take(now, {});
+      }));
+    });
+  };
+  const auto block = [&](const Reg& begin, const Reg& end) {
+    const Reg rows = loops.access.parameter("band.rows", band_rows(kernel));
+    loops.w.loop("band", 0, (end - begin + rows - 1) / rows, 1, [&](const Reg& index) {
+      const Reg top = begin + index * rows;
+      band(top, math::at_most(top + rows, end));
+    });
+    loops.masked_vectors(across, [&] {
+      totals.store(sums.add_to_totals(totals.load(), partials.load()));
+      partials.clear();
+    });
+  };
+
+  loops.masked_vectors(across, [&] {
+    totals.clear();
+    partials.clear();
+  });
+  loops.leading_inner_axes(pass, {}, [&](const Regs& none) {
+    const Reg end = loops.extent(last);
+    loops.w.loop("block", 0, end, block_terms,
+                 [&](const Reg& begin) { block(begin, math::at_most(begin + block_terms, end)); });
+    return none;
+  });
+  loops.masked_vectors(across, [&] {
+    sums.finish(totals.load());
+    loops.body.compute(pass.once);
+    loops.body.run(finish.once);
+  });
+  loops.program.cuts[across].longest = band_columns;
+}
+
+}  // namespace braze::detail::cpu
