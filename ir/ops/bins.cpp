@@ -11,10 +11,18 @@ namespace {
 
 /// How many of the sorted `boundaries` come before each value. It compares with all of them.
 Expr count_before(const Args& args) {
-  const Expr values = args.find<Expr>("self");
+  const Expr given = args.find<Expr>("self"), sorter = args.find<Expr>("sorter");
   Expr boundaries = args.find<Expr>(args.row().name == "aten::bucketize" ? "boundaries" : "sorted_sequence");
+  const Expr values =
+      given.is_number() ? cast(given, result_dtype(std::vector<Operand>{boundaries, given})) : given;
   if (boundaries.rank() != 1 && (boundaries.rank() == 0 || boundaries.rank() != values.rank()))
     fail("cannot look for {} in {}", to_string(values.type()), to_string(boundaries.type()));
+  if (sorter) {
+    if (sorter.sizes() != boundaries.sizes())
+      fail("needs a sorter of the sizes of {}, but got {}", to_string(boundaries.type()),
+           to_string(sorter.type()));
+    boundaries = gather(boundaries, {checked_index(sorter, boundaries, -1, false, args.row().name)}, {-1});
+  }
   if (boundaries.rank() > 1) boundaries = unsqueeze(boundaries, -2);
   const auto side = args.find<std::optional<std::string>>("side");
   if (side && side != "left" && side != "right")
@@ -23,6 +31,15 @@ Expr count_before(const Args& args) {
   const Expr is_after = args.find<bool>("right") || side == "right" ? boundaries > each : boundaries >= each;
   return contiguous(
       sum(cast(~is_after, args.find<bool>("out_int32") ? DType::i32 : DType::i64), {-1}, false));
+}
+
+/// The row that bags leave out, or -1. A negative one counts from the end, except in PyTorch's inner ops.
+int64_t padding_row(const Args& args) {
+  const auto given = args.find<std::optional<int64_t>>("padding_idx");
+  if (!given || args.row().name != "aten::embedding_bag") return given.value_or(-1);
+  const int64_t rows = args[0].size(0);
+  if (*given < -rows || *given >= rows) fail("needs a padding_idx within {} rows, but got {}", rows, *given);
+  return *given < 0 ? *given + rows : *given;
 }
 
 /// The sum or mean of the rows in each bag, each index's bag, and twice the size of each bag.
@@ -43,7 +60,7 @@ Results embedding_bag(const Args& args) {
   const Expr one = builder.literal(1, DType::i64), none = full(builder, {count + 1}, 0, DType::i64);
   const Expr starts = scatter_add(none, one, {checked_index(offsets, none, 0, false, args.row().name)}, {0});
   const Expr bag = slice(cumsum(starts, 0), 0, 0, count);
-  const Expr is_kept = indices != args.find<std::optional<int64_t>>("padding_idx").value_or(-1);
+  const Expr is_kept = indices != padding_row(args);
   const auto totals = [&](Expr rows) {
     const Expr zeros = full(builder, {bags + 2, rows.size(1)}, 0, rows.dtype());
     const Expr kept = where(unsqueeze(is_kept, 1), rows, 0);
@@ -62,11 +79,11 @@ Results embedding_bag(const Args& args) {
 }  // namespace
 
 void add_bins(Registry& table) {
-  table.op("aten::bucketize(Tensor self, Tensor boundaries, bool out_int32=False, bool right=False)",
+  table.op("aten::bucketize(Operand self, Tensor boundaries, bool out_int32=False, bool right=False)",
            count_before);
   table.op(
-      "aten::searchsorted(Tensor sorted_sequence, Tensor self, bool out_int32=False, bool right=False, str? "
-      "side=None)",
+      "aten::searchsorted(Tensor sorted_sequence, Operand self, bool out_int32=False, bool right=False, "
+      "str? side=None, Tensor? sorter=None)",
       count_before);
   table.op(
       "aten::embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int "

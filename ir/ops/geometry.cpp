@@ -112,9 +112,9 @@ void add_geometry(Registry& table) {
   table.op("aten::cosine_similarity(Tensor x1, Tensor x2, int dim=1, Scalar eps=1e-08)", cosine_similarity);
   table.op("aten::dist(Tensor self, Tensor other, float p=2)",
            [](Expr a, Expr b, double order) { return norm(a - b, order, {}, false); });
-  table.op("aten::pairwise_distance(Tensor x1, Tensor x2, float p=2, Scalar eps=1e-06, bool keepdim=False)",
-           [](Expr a, Expr b, double order, Expr eps, bool keepdim) {
-             return norm(a - b + eps, order, {-1}, keepdim);
+  table.op("aten::pairwise_distance(Tensor x1, Tensor x2, float p=2, float eps=1e-06, bool keepdim=False)",
+           [](Expr a, Expr b, double order, double eps, bool keepdim) {
+             return norm(a - b + a.builder().parameter(eps), order, {-1}, keepdim);
            });
   table.op("aten::cdist(Tensor x1, Tensor x2, float p=2, Any compute_mode=None)", all_distances);
   table.alias("aten::_cdist_forward", "aten::cdist");

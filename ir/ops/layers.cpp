@@ -12,7 +12,7 @@ namespace {
 
 /// The mean and the inverse deviation over `dims`, which a normalisation gives for its backward pass.
 std::array<Expr, 2> statistics(Expr x, const Shape& dims, Expr eps) {
-  const Moments moments(widened(detach(x)), dims);
+  const Moments moments(widened(x), dims);
   return {squeeze(moments.mean, dims),
           squeeze(rsqrt(moments.variance() + cast(eps, moments.mean.dtype())), dims)};
 }
@@ -38,7 +38,7 @@ Results native_batch_norm(const Args& args) {
     Shape dims = all_dims(x.rank());
     dims.erase(dims.begin() + 1);
     results.resize(1);
-    for (const Expr statistic : statistics(x, dims, eps)) results.push_back(cast(statistic, dtype));
+    for (const Expr statistic : statistics(detach(x), dims, eps)) results.push_back(cast(statistic, dtype));
   }
   if (returns_statistics) results.insert(results.end(), {mean, variance});
   return results;

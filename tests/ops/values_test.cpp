@@ -171,6 +171,24 @@ TEST_CASE("Normalisations and products") {
   });
 }
 
+TEST_CASE("Searches take a sorter, and bags a padding row from the end") {
+  check_results({
+      {"aten::searchsorted f32[3]=5,1,3 f32[2]=2,4 False False None i64[3]=1,2,0", "i64[2]=1,2"},
+      {"aten::searchsorted i64[3]=1,3,5 3.5 True", "i32[]=2"},
+      {"aten::pairwise_distance i64[1,2]=3,4 i64[1,2]=1,1 2.0 1", "f32[1]=5"},
+  });
+  const std::string bags = " f32[3,1]=1,2,4 i64[3] i64[1] False 0 False None False -1 ->4";
+  check_same(Call("aten::embedding_bag" + bags).result(), read_tensor("f32[1,1]=3"));
+  check_same(Call("aten::_embedding_bag" + bags).result(), read_tensor("f32[1,1]=7"));
+}
+
+TEST_CASE("The statistics of a group norm have gradients") {
+  const Call call("aten::native_group_norm f32[1,1,2]=1,3 None None 1 1 2 1 0.0 ->3");
+  const Data cotangents = flatten({read_data("f32[1,1,2]=0,0 f32[1,1]=1 f32[1,1]=2")});
+  check_same(interpret_with_gradients(*call.graph, call.arguments, {0}, cotangents).gradients[0],
+             read_tensor("f32[1,1,2]=1.5,-0.5"));
+}
+
 TEST_CASE("Gradients at kinks and extremes are PyTorch's") {
   check_gradients({
       {"aten::clamp f32[4]=-1,0,1,nan 0 1", "f32[4]=0,1,1,0"},
