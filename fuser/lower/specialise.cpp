@@ -15,7 +15,7 @@ namespace {
 struct Slot {
   Datum datum;
   Value* live = nullptr;  ///< For a number that may differ in later calls: how the new graph computes it.
-  /// It comes from a tensor's size or an argument's value, so kernels should not have it in their source.
+  /// It comes from a tensor's size or a float argument, so kernels should not have it in their source.
   bool varies = false;
 };
 
@@ -94,6 +94,7 @@ class Specialiser {
   /// Adds an input for each leaf of an argument. Numbers inside lists are taken as they are.
   Slot take(const Value& input, const Datum& argument) {
     std::vector<Datum> leaves = flatten({argument});
+    const bool has_float = std::ranges::count(leaves, Kind::real, &Datum::kind) != 0;
     Value* value = nullptr;
     for (size_t i = 0; i < leaves.size(); ++i) {
       value = copy_input(input, made());
@@ -102,8 +103,7 @@ class Specialiser {
       if (leaves[i].is_tensor()) leaves[i] = argument_symbol(value, leaves[i].tensor());
       if (leaves[i].is_number() && argument.is_sequence()) relied_on_.insert(value);
     }
-    return {unflatten({argument}, leaves).front(), argument.is_number() ? value : nullptr,
-            !argument.is_tensor()};
+    return {unflatten({argument}, leaves).front(), argument.is_number() ? value : nullptr, has_float};
   }
 
   /// From now on the plan is only right for this value of the number.

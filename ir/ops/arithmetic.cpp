@@ -82,13 +82,21 @@ Expr simple_power(Expr x, Expr exponent) {
   return {};
 }
 
+/// If the exponent turns out to be 0.5 or -0.5, PyTorch takes a square root, which differs from pow at -0 and
+/// minus infinity.
+Expr like_root(Expr power, Expr x, Expr exponent) {
+  const Expr root = where(x == -HUGE_VAL, NAN, copysign(power, x));
+  return with_gradient(where(abs(exponent) == 0.5, root, power), power);
+}
+
 Expr power(Expr base, Expr exponent) {
   if (!exponent.is_number()) return pow(base, exponent);
   const Elementwise frame({base, exponent}, Promotion::common, anything);
   const Expr x = frame.widen(base);
   if (const Expr result = simple_power(x, exponent)) return frame.finish(result);
   const Expr result = pow(x, frame.widen(exponent));
-  if (is_floating(frame.dtype())) return frame.finish(result);
+  if (is_floating(frame.dtype()))
+    return frame.finish(exponent.constant() ? result : like_root(result, x, frame.widen(exponent)));
   const std::string negative = "cannot raise integers to a negative integer power";
   const std::optional<Scalar> known = exponent.constant();
   if (known && known->to_int() < 0) throw Error(negative);

@@ -100,7 +100,9 @@ Expr circular_pad(Expr x, const Shape& amounts) { return contiguous(pad_each(x, 
 
 Expr pad(Expr x, const Shape& amounts, const std::string& mode, Expr value) {
   if (mode == "constant") return constant_pad(x, amounts, value);
-  if (value && !is_constant(value, 0)) fail("cannot take a value in the mode '{}'", mode);
+  const std::string refusal = fmt::format("cannot take a value in the mode '{}'", mode);
+  if (value && value.constant() && !is_constant(value, 0)) throw Error(refusal);
+  if (value && !value.constant()) x = checked(x, cast(value, DType::f64) == 0, "aten::pad " + refusal);
   if (mode == "circular") return circular_pad(x, amounts);
   if (mode != "reflect" && mode != "replicate")
     fail("needs the mode constant, reflect, replicate or circular, but got '{}'", mode);

@@ -47,6 +47,22 @@ TEST_CASE("new sizes and new float arguments compile nothing") {
   }
 }
 
+TEST_CASE("a float argument means what the same constant does") {
+  const Tensor x = testing::tensor_of({1, 4}, std::vector<double>{-HUGE_VAL, -0.0, -1, 4});
+  const Function power(script("%x, %p : float", "y = pow(x, p); return y, reciprocal(y)"));
+  const Function padded(script("%x, %p : float", "return pad(x, [1, 1], \"reflect\", p)"));
+  for (Device* device : devices()) {
+    for (const double p : {0.5, -0.5, 1.5}) {
+      const Data got = call(power, {x, Scalar(p)}, *device),
+                 want = interpret(power.graph(), {x, Scalar(p)}).results;
+      for (const int i : {0, 1}) assert_close(got[i], want[i]);
+    }
+    CHECK(first_element(call(padded, {x, Scalar(0.0)}, *device)[0]) == 0);
+    CHECK_THROWS_WITH(first_element(call(padded, {x, Scalar(1.0)}, *device)[0]),
+                      mentions("cannot take a value"));
+  }
+}
+
 TEST_CASE("a short loop is unrolled, and a long one compiles its body once") {
   const auto graph = script("%x, %n : int", R"(go = true
     %y = prim::Loop(%n, %go, %x)
