@@ -1,5 +1,6 @@
 #include "codegen/stages.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "codegen/axes.h"
@@ -7,7 +8,10 @@
 namespace braze::detail {
 
 int64_t unbatched_points(const Kernel& kernel) {
-  return kernel.lanes_are_inner() ? 1 : kernel.sizes[kernel.outer - 1];
+  // Columns have many chunks, whose partial results must not grow with a large batch.
+  constexpr int64_t most_excess = 16;
+  if (kernel.lanes_are_inner()) return 1;
+  return std::max(kernel.sizes[kernel.outer - 1], kernel.outer_points() / most_excess);
 }
 
 int64_t chunk_length_for(const Kernel& kernel, int64_t chunks) {
