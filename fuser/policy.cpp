@@ -44,10 +44,10 @@ bool repeats_too_much(const Node& node, const Estimate& estimate, const Space& s
   // Each leaf would be gathered in its place.
   if (is_gathered && estimate.leaves > 1 && evaluations > std::max<int64_t>(2 * elements, 1 << 16))
     return true;
-  // A broadcast value is recomputed for every row, unless it can be hoisted.
+  // A broadcast value is recomputed for every row, unless it can be hoisted, as a reduction always is.
   const int64_t points = space.points(loops);
   const bool is_broadcast = in_innermost_loop && points >= 8 * evaluations && points >= 1 << 16;
-  return is_broadcast && estimate.cost > most_cost_each_row;
+  return is_broadcast && node.prim != Prim::reduce && estimate.cost > most_cost_each_row;
 }
 
 // Storing and loading moves the value twice; small operands, such as a row's statistics, are let off.

@@ -38,6 +38,7 @@ const Layer layers[] = {
      "e = exp(sub(x, amax(x, [1], true))); return div(e, sum(e, [1], true))", 1, 1},
     {"softmax of rows of three", "f32[300,3]", "return softmax(x, 1)", 1, 1},
     {"softmax along a middle dimension", "f32[3,20,17]", "return softmax(x, 1)", 1, 1},
+    {"the same of a large batch", "f32[130,16,32]", "return softmax(x, 1)", 1, 1},
     {"softmax of the longest row that is kept on chip", "f32[2,32768]", "return softmax(x, 1)", 1, 1},
     {"softmax of a longer row", "f32[70001]", "return mul(softmax(x, 0), 70000)", 5, 0},
     {"layer norm", "f32[12,96] f32[96] f32[96]", "return layer_norm(x, [96], y, z, 1e-5, true)", 1, 2},

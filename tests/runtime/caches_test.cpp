@@ -44,6 +44,7 @@ TEST_CASE("a thousand batch sizes share four variants of a kernel at most") {
       {"contiguous(t(x))", {40}},
       {"softmax(x, -1)", {96}},
       {"softmax(x, -1)", {512}},
+      {"softmax(x, 1)", {16, 32}},
       {"mean(x, [1])", {3}},
       {"sum(x, [1])", {4096}},
       {"sum(x, [1])", {30, 50}},
