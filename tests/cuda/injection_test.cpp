@@ -64,7 +64,7 @@ Outcome outcome_of_error_in(const char* function) {
 
 }  // namespace
 
-TEST_CASE("after an error from any function, the next call works or says why it cannot", "[injection]") {
+TEST_CASE("after an error from any function, the next call works or says why it cannot", "[.injection]") {
   if (lacks_nvrtc()) return;
 #define NAME(name, ...) #name,
   for (const std::string function :
