@@ -54,12 +54,14 @@ Loops::Step without_carried(const std::function<void()>& step) {
 
 }  // namespace
 
+int cost_of(const Instr& instr) {
+  if (instr.code == Code::constant || instr.code == Code::scalar) return 0;
+  return instr.code == Code::apply ? row(instr.op).cost : 2;
+}
+
 int cost_of(const Nest& nest) {
   int cost = 0;
-  for (const Instr& instr : nest.body) {
-    if (instr.code == Code::constant || instr.code == Code::scalar) continue;
-    cost += instr.code == Code::apply ? row(instr.op).cost : 2;
-  }
+  for (const Instr& instr : nest.body) cost += cost_of(instr);
   return cost;
 }
 

@@ -55,7 +55,8 @@ class Loops {
   Reg leading_lanes(const Reg& count);
 };
 
-/// Roughly, the vector instructions of one run through the body.
+/// Roughly, the vector instructions of one line of a body, and of one run through the whole.
+int cost_of(const Instr& instr);
 int cost_of(const Nest& nest);
 
 /// How far ahead of a streamed load its memory is asked for.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "codegen/cpu/accumulators.h"
 #include "codegen/cpu/math.h"
@@ -78,25 +79,42 @@ class Sweeps {
   }
 
   /// Memory would idle during the later sweeps, so each fetches a share of the next row. The last takes as
-  /// much as it writes, because reads and writes overlap as they do in a copy. The others divide the rest.
-  void prefetch_next_row(int p) {
-    const int sweeps = static_cast<int>(passes_.size()) - 1, rows = kernel_.outer - 1;
-    if (sweeps < 2 || access_.lanes.mask) return;
+  /// much as it writes, because reads and writes overlap as they do in a copy, and the others divide the
+  /// rest. But if an earlier sweep is long, as a softmax's exp is, it takes two shares and the others one.
+  std::vector<int> prefetch_shares() const {
+    constexpr int least_long_cost = 16;
+    const int sweeps = static_cast<int>(passes_.size()) - 1, others = sweeps - 1;
+    std::vector<int> shares(sweeps, 1);
+    for (int p = 0; p < others; ++p) {
+      int cost = 0;
+      for (const int i : passes_[p].loop) cost += cost_of(kernel_.body[i]);
+      if (cost >= least_long_cost) shares[p] = 2;
+    }
+    if (std::ranges::count(shares, 2) > 0) return shares;
+
     const auto bytes = [&](const Pass& pass, Code code) {
       int total = 0;
       for (const int i : pass.loop) {
         const Instr& instr = kernel_.body[i];
-        if (instr.code == code && instr.at.strides[rows] != 0) total += size_of(instr.dtype);
+        if (instr.code == code && instr.at.strides[kernel_.outer - 1] != 0) total += size_of(instr.dtype);
       }
       return total;
     };
-    const int read = bytes(passes_[0], Code::load), others = sweeps - 1;
+    const int read = bytes(passes_[0], Code::load);
     const int rest = std::clamp(read - bytes(passes_[others], Code::store), 0, read * others / sweeps);
-    const int share = p < others ? rest : (read - rest) * others;  // Of read * others.
-    if (share == 0) return;
+    shares.assign(sweeps, rest);
+    shares.back() = (read - rest) * others;
+    return shares;
+  }
+
+  void prefetch_next_row(int p) {
+    if (passes_.size() < 3 || access_.lanes.mask) return;
+    const std::vector<int> shares = prefetch_shares();
+    if (shares[p] == 0) return;
+    const int rows = kernel_.outer - 1, before = std::reduce(shares.begin(), shares.begin() + p),
+              whole = std::reduce(shares.begin(), shares.end());
     const Reg& index = access_.indices[last_];
-    const Reg shift =
-        map("udiv #0, $1", {access_.size(last_) * (p * rest) + index * share, read * others}) - index;
+    const Reg shift = map("udiv #0, $1", {access_.size(last_) * before + index * shares[p], whole}) - index;
     for (const int i : passes_[0].loop) {
       if (kernel_.body[i].code == Code::load && kernel_.body[i].at.strides[rows] != 0)
         access_.prefetch(i, access_.stride(i, rows) + shift);

@@ -80,11 +80,10 @@ def headline(record: Record) -> str:
             rows.append([label.format(variant), *(f"{mean_speedup(chosen, peer, who):.1f}x" for peer in PEERS)])
     rows.append(["first call", "", *(f"{first_call_speedup(record, peer):.1f}x" for peer in (COMPILE, XLA))])
     behind = sum(row.speedup(row.fastest_peer) < 1 for row in record.rows)
-    return (
-        table(["braze's speed-up over", *PEERS], rows)
-        + f"\n\nIt is behind the fastest peer in {behind} of {len(record.rows)} cases, in "
-        + f"{sum(map(loses, record.rows))} by more than 5% and the spread. {record.setting}\n"
-    )
+    standing = f"It is behind the fastest peer in {behind or 'none'} of {len(record.rows)} cases"
+    if behind:
+        standing += f", in {sum(map(loses, record.rows)) or 'none'} by more than 5% and the spread"
+    return table(["braze's speed-up over", *PEERS], rows) + f"\n\n{standing}. {record.setting}\n"
 
 
 def draw(record: Record, path: Path) -> None:
