@@ -3,6 +3,7 @@
 
 #include <braze/autodiff.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,5 +1,6 @@
 #include <braze/function.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

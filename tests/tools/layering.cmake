@@ -1,4 +1,4 @@
-# Fails if a layer includes a header of one that it may not depend on.
+# Fails if a layer includes a header of one that it may not depend on, or lacks one that a newer fmt needs.
 cmake_minimum_required(VERSION 3.22)
 
 set(ir_may ir)
@@ -23,5 +23,9 @@ foreach(layer ir autodiff fuser codegen runtime tools tests/gpusim)
         message(SEND_ERROR "${file} has ${include}, but ${layer}/ may include only ${allowed}")
       endif()
     endforeach()
+    file(READ ${ROOT}/${file} text)
+    if(text MATCHES "fmt::join" AND NOT text MATCHES "<fmt/ranges.h>")
+      message(SEND_ERROR "${file} uses fmt::join, which needs <fmt/ranges.h> from fmt 11 on")
+    endif()
   endforeach()
 endforeach()
