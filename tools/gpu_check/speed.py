@@ -8,7 +8,7 @@ import sys
 
 from .check import Check
 from .driver import Driver
-from .workloads import DTYPES, ROOT, Size, Workload, workloads
+from .workloads import DTYPES, ROOT, WORKLOADS, Size, Workload, workloads
 
 
 def time_peers(check: Check, size: Size, simulated: bool) -> dict[tuple[str, str, str], float]:
@@ -25,19 +25,30 @@ def time_peers(check: Check, size: Size, simulated: bool) -> dict[tuple[str, str
     return {(name, dtype, peer): microseconds for name, dtype, peer, microseconds in rows}
 
 
+def time_braze(check: Check, w: Workload, dtype: str, size: Size, simulated: bool) -> dict[str, float]:
+    """Empty if the run failed."""
+    command = [
+        check.braze,
+        "bench",
+        *w.arguments(dtype, size),
+        "--json",
+        "--seconds",
+        "0" if simulated else "0.2",
+    ]
+    outcome = check.run("speed", command)
+    check.judge(f"{w.path.stem} {dtype} at {size[0]} x {size[1]}", outcome)
+    return json.loads(outcome.last_line()) if outcome.status == 0 else {}
+
+
 def bench(check: Check, size: Size, driver: Driver) -> None:
     check.say("", f"## Speed at {size[0]} x {size[1]}", "")
     copy = driver.copy_bandwidth(1 << (12 if driver.simulated else 28))
     results: list[tuple[Workload, str, dict[str, float]]] = []
     for dtype in DTYPES:
         for w in workloads():
-            seconds = "0" if driver.simulated else "0.2"
-            outcome = check.run(
-                "speed", [check.braze, "bench", *w.arguments(dtype, size), "--json", "--seconds", seconds]
-            )
-            check.judge(f"{w.path.stem} {dtype}", outcome)
-            if outcome.status == 0:
-                results.append((w, dtype, json.loads(outcome.last_line())))
+            if result := time_braze(check, w, dtype, size, driver.simulated):
+                results.append((w, dtype, result))
+    tiny = time_braze(check, Workload(WORKLOADS / "scale_add_relu.ir"), "f32", (8, 128), driver.simulated)
     peers = time_peers(check, size, driver.simulated)
 
     def shown(figure: float | None, form: str = ".1f") -> str:
@@ -45,6 +56,7 @@ def bench(check: Check, size: Size, driver: Driver) -> None:
 
     check.say(
         f"- Device copy, GB/s read and written: {shown(copy / 1e3, '.0f')}",
+        f"- One kernel on 8 x 128, which bounds the host's time for a call: {shown(tiny.get('queued_us'))}",
         "",
         "Times are microseconds for each of many queued calls. Bandwidth counts inputs and outputs once.",
         "",
