@@ -78,19 +78,23 @@ class Sweeps {
                           [&](const Regs& partials) { return sums.merge_parts(partials); });
   }
 
-  /// Memory would idle during the later sweeps, so each fetches a share of the next row. The last takes as
-  /// much as it writes, because reads and writes overlap as they do in a copy, and the others divide the
-  /// rest. But if an earlier sweep is long, as a softmax's exp is, it takes two shares and the others one.
+  /// Memory would idle during the later sweeps, so each fetches a share of the next row, in these
+  /// proportions. The last takes as much as it writes, because reads and writes overlap as they do in a copy,
+  /// and the others divide the rest. But if an earlier one is heavy, as a softmax's exp is, it takes two and
+  /// the others one.
   std::vector<int> prefetch_shares() const {
-    constexpr int least_long_cost = 16;
+    constexpr int least_heavy_cost = 16;
     const int sweeps = static_cast<int>(passes_.size()) - 1, others = sweeps - 1;
     std::vector<int> shares(sweeps, 1);
+    bool has_heavy = false;
     for (int p = 0; p < others; ++p) {
       int cost = 0;
       for (const int i : passes_[p].loop) cost += cost_of(kernel_.body[i]);
-      if (cost >= least_long_cost) shares[p] = 2;
+      if (cost < least_heavy_cost) continue;
+      shares[p] = 2;
+      has_heavy = true;
     }
-    if (std::ranges::count(shares, 2) > 0) return shares;
+    if (has_heavy) return shares;
 
     const auto bytes = [&](const Pass& pass, Code code) {
       int total = 0;
