@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmark.cases import Case
 from benchmark.record import BRAZE, COMPILE, EAGER, XLA, Record, Row
-from benchmark.report import markdown
+from benchmark.report import headline, markdown
 from benchmark.targets import bound_by_memory, loses, verdicts
 
 GRAPH = """graph(%x : Float(2, strides=[1])):
@@ -41,8 +41,16 @@ class Verdicts(unittest.TestCase):
         rows = [row("cache", "light", [1], 9), row("cache", "heavy", [4], 9)]
         record = Record("", [*rows, row("large", "light", [400], 900), row("large", "heavy", [600], 900)])
         self.assertEqual([r.case.workload for r in bound_by_memory(record)], ["light"])
-        self.assertIn("| 75%; short on light 75% | **missed** |", markdown(record))
+        self.assertIn("| mean 75%; short on light 75.0% | **missed** |", markdown(record))
         self.assertIn("| heavy | 3,600 | 900 | 1,800 | 600 | 1.50x | 0% | (50%) |", markdown(record))
+
+    def test_the_headline_counts_the_cases_that_are_behind(self) -> None:
+        def standing(*times: float) -> str:
+            rows = [row("cache", "a", [time], 100) for time in times]
+            return headline(Record("", rows, {"a": {BRAZE: 1, COMPILE: 2, XLA: 3}}))
+
+        self.assertIn("in none of 2 cases.", standing(50, 99))
+        self.assertIn("in 2 of 3 cases, in 1 by more than 5%", standing(50, 102, 150))
 
     def test_a_saved_record_is_the_same(self) -> None:
         record = Record("A machine.", [row("tiny", "a", [1], 2)], {"a": {BRAZE: 1, COMPILE: 2, XLA: 3}})

@@ -59,8 +59,8 @@ def verdicts(record: Record) -> Iterator[Verdict]:
     yield from mean("`cache`", record.group("cache"), {COMPILE: 2.5, XLA: 1.5})
     yield from mean("`large`", record.group("large"), {COMPILE: 1.7, XLA: 1.2})
     if shares := {row.case.workload: row.ceiling_time / row.time(BRAZE) for row in bound_by_memory(record)}:
-        short = [f"{name} {share:.0%}" for name, share in shares.items() if share < 0.85]
-        measured = f"{geometric_mean(shares.values()):.0%}" + (f"; short on {', '.join(short)}" if short else "")
+        short = [f"{name} {share:.1%}" for name, share in shares.items() if share < 0.85]
+        measured = f"mean {geometric_mean(shares.values()):.0%}" + (f"; short on {', '.join(short)}" if short else "")
         yield Verdict(f"`large`, each of {len(shares)} bound by memory", "85% of the ceiling", measured, not short)
     for variant in dict.fromkeys(row.case.variant for row in record.group("gradients")):
         rows = [row for row in record.group("gradients") if row.case.variant == variant]
