@@ -4,16 +4,25 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/braze)
 
+# Libraries from outside the system's folders, such as a conda environment's, are still found once installed.
+set_property(TARGET braze_shared PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
+
 install(DIRECTORY include/braze TYPE INCLUDE)
 install(TARGETS braze_shared braze_static EXPORT braze INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT braze NAMESPACE braze:: FILE braze-targets.cmake DESTINATION ${package_folder})
 if(TARGET braze_cli)
+  set_property(TARGET braze_cli PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS braze_cli)
 endif()
 
 # What a program that links libbraze.a also needs, by name, and where this machine has it.
 set(private_names fmt zip z)
 set(private_folders)
+get_target_property(is_fmt_imported fmt::fmt IMPORTED)
+if(is_fmt_imported)
+  get_target_property(fmt_library fmt::fmt LOCATION)
+  get_filename_component(private_folders ${fmt_library} DIRECTORY)
+endif()
 foreach(path ${BRAZE_ZIP_LIBRARY} ${BRAZE_OPENMP_LIBRARIES})
   get_filename_component(folder ${path} DIRECTORY)
   list(APPEND private_folders ${folder})
