@@ -6,10 +6,12 @@
 #include <cstdlib>
 
 #include "ir/error.h"
+#include "runtime/headroom.h"
 
 namespace braze::detail {
 
-SharedLibrary::SharedLibrary(const char* variable, const std::vector<std::string>& candidates) {
+SharedLibrary::SharedLibrary(const char* variable, const std::vector<std::string>& candidates, size_t bytes) {
+  const Headroom room(bytes);
   const char* chosen = std::getenv(variable);
   const bool overridden = chosen && *chosen;
   std::string tried;

@@ -6,12 +6,16 @@
 
 namespace braze::detail {
 
+/// About what LLVM or NVRTC maps.
+inline constexpr size_t compiler_library_bytes = size_t{128} << 20;
+
 /// A library opened at run time. It is never closed: its threads and exit handlers outlive any handle.
 class SharedLibrary {
  public:
   /// Opens the file that the environment variable `variable` names, if it is set, and nothing else;
   /// otherwise the first of `candidates` (paths or sonames) that loads. Check found().
-  SharedLibrary(const char* variable, const std::vector<std::string>& candidates);
+  /// Throws std::bad_alloc without Headroom for `bytes`, so that a passing shortage is not taken for absence.
+  SharedLibrary(const char* variable, const std::vector<std::string>& candidates, size_t bytes = 0);
 
   bool found() const { return handle_ != nullptr; }
   /// The file that was opened.

@@ -9,6 +9,7 @@
 #include "runtime/cpu/onednn.h"
 #include "runtime/cpu/packed_weights.h"
 #include "runtime/cpu/parallel.h"
+#include "runtime/headroom.h"
 
 namespace braze::detail::cpu {
 namespace {
@@ -63,6 +64,7 @@ std::optional<std::pair<Arrangement, Arrangement>> arrange(const Shape& x, const
                                                            const ConvolutionShape& shape) {
   const Shape result = shape.result_sizes(x, weight);
   const Shape weight_sizes = as_onednn_weight(weight, contiguous_strides(weight), shape).sizes;
+  const Headroom room;
   const OpenMpLimit limit(1);  // So that the choice is the same whenever it is made.
   const auto find = [&](const Format& from, const Format& to) {
     std::optional<Recipe> recipe = Recipe::find(from, weight_sizes, to, result[1], shape, false);
@@ -161,6 +163,8 @@ class ConvolutionLauncher final : public Launcher {
   const onednn::Primitive& primitive_for(int thread_count) {
     const std::scoped_lock lock(mutex_);
     if (const auto found = primitives_.find(thread_count); found != primitives_.end()) return found->second;
+    // The weight is packed next, through up to two copies and with more code that oneDNN generates.
+    const Headroom room(2 * weight_format_.bytes());
     std::optional<Recipe> recipe =
         Recipe::find(arrangements_.first.format, weight_.sizes, arrangements_.second.format, result_[1],
                      convolution_.shape, convolution_.has_residual);

@@ -21,6 +21,9 @@ using ParallelFor = void (*)(int count, Task task, void* context);
 /// Runs all parallel work on the host program's own pool. Null restores the default.
 void set_parallel_for(ParallelFor replacement);
 
+/// Gives the memory that is kept for reuse back to the system.
+void empty_pool();
+
 /// Whether a usable libLLVM was found. Opens it on the first call.
 bool jit_available();
 /// Opens and starts LLVM now rather than in the first compilation. Throws an Error if it is missing.

@@ -54,6 +54,8 @@ class CpuDevice final : public Device {
     cpu::multiply(product, a, b, c);
   }
 
+  void empty_pool() { allocator_.empty_cache(); }
+
  private:
   CpuDevice() {
     auto unlock = [] { instance().allocator_.mutex().unlock(); };
@@ -69,6 +71,8 @@ class CpuDevice final : public Device {
 };
 
 }  // namespace
+
+void empty_pool() { CpuDevice::instance().empty_pool(); }
 
 std::vector<Component> components() {
   return {llvm::component(), onednn_component(), isa_component(), threads_component()};

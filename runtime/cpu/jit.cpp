@@ -8,6 +8,7 @@
 #include "runtime/cpu/cpu.h"
 #include "runtime/cpu/llvm.h"
 #include "runtime/disk_cache.h"
+#include "runtime/headroom.h"
 #include "runtime/kernel_cache.h"
 
 namespace braze::detail::cpu {
@@ -41,6 +42,7 @@ MachineCode load(const Program& program, const std::string& outline) {
   // Different kernels may have one name, but all share the JIT's symbols.
   const std::string symbol = fmt::format("{}.{}", program.entry, disk_cache::digest(outline));
   const std::string code = without_comments(program.source);
+  const Headroom room(code);
   const std::string object = disk_cache::fetch(llvm::identity() + symbol + code, [&] {
     ++compiled;
     ++cache_counters().compilations;

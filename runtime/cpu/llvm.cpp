@@ -19,7 +19,7 @@ constexpr const char* llvm_backend = "AArch64";
 
 /// The library, and whether it is one that will do.
 struct Llvm {
-  Llvm() : library("BRAZE_LLVM", candidates()) {
+  Llvm() : library("BRAZE_LLVM", candidates(), compiler_library_bytes) {
     if (!library.found()) {
       problem = library.failure();
       return;

@@ -21,6 +21,7 @@
 #include <omp.h>
 
 #include "runtime/cpu/backoff.h"
+#include "runtime/headroom.h"
 #define BRAZE_OPENMP
 #endif
 
@@ -32,6 +33,21 @@ namespace {
 constexpr bool built_with_openmp = true;
 
 int default_threads() { return omp_get_max_threads(); }
+
+/// Each thread that calls OpenMP has a team of its own. Starts those of `count` that it has never had.
+void grow_team(int count) {
+  thread_local int largest = 1;
+  if (count <= largest) return;
+  pthread_attr_t defaults;
+  size_t stack = 0;
+  pthread_attr_init(&defaults);
+  pthread_attr_getstacksize(&defaults, &stack);
+  pthread_attr_destroy(&defaults);
+  const Headroom room((count - largest) * stack);
+#pragma omp parallel num_threads(count)
+  std::this_thread::yield();  // A compiler drops a region that is empty.
+  largest = count;
+}
 
 int exchange_openmp_limit(int count) {
   const int previous = omp_get_max_threads();
@@ -47,6 +63,7 @@ void default_parallel_for(int count, Task task, void* context) {
     for (int i = 0; i < count; ++i) task(context, i);
     return;
   }
+  grow_team(count);
   Clock::duration first_task{};
 #pragma omp parallel for num_threads(count) schedule(static, 1)
   for (int i = 0; i < count; ++i) {
@@ -62,6 +79,8 @@ void default_parallel_for(int count, Task task, void* context) {
 constexpr bool built_with_openmp = false;
 
 int default_threads() { return static_cast<int>(std::max(1U, std::thread::hardware_concurrency())); }
+
+void grow_team(int) {}
 
 int exchange_openmp_limit(int count) { return count; }
 
@@ -111,7 +130,10 @@ void parallel_for(int count, Task task, void* context) {
 
 bool uses_openmp() { return built_with_openmp && host_parallel_for == nullptr; }
 
-OpenMpLimit::OpenMpLimit(int count) : previous_(exchange_openmp_limit(count)) {}
+OpenMpLimit::OpenMpLimit(int count) {
+  grow_team(count);
+  previous_ = exchange_openmp_limit(count);
+}
 
 OpenMpLimit::~OpenMpLimit() { exchange_openmp_limit(previous_); }
 

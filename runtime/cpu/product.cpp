@@ -1,12 +1,14 @@
 #include "runtime/cpu/product.h"
 
 #include <atomic>
+#include <bit>
 #include <exception>
 #include <type_traits>
 #include <vector>
 
 #include "ir/error.h"
 #include "runtime/cpu/parallel.h"
+#include "runtime/headroom.h"
 #include "runtime/shared_library.h"
 
 namespace braze::detail::cpu {
@@ -49,12 +51,23 @@ const OneDnn& onednn() {
 // Without control of oneDNN's threads it would ignore set_threads, and hang in the child of a fork.
 bool onednn_in_use() { return OpenMpLimit::works() && onednn().usable(); }
 
+/// oneDNN generates code for a kind of product when it first meets one, and tells kinds apart by their sizes.
+/// Checking for room costs more than a small product, so a thread does it once for each magnitude.
+void check_room_once(const Gemm<float>& g) {
+  thread_local uint64_t checked = 0;
+  const uint64_t magnitude = std::bit_floor(static_cast<uint64_t>(g.m * g.n) * g.k);
+  if (checked & magnitude) return;
+  const Headroom room;
+  checked |= magnitude;
+}
+
 /// On up to `thread_count` threads if oneDNN does it, else on one.
 template <class T>
 void run(const Gemm<T>& g, int thread_count) {
   if constexpr (std::is_same_v<T, float>) {
     if (onednn_in_use()) {
       const OpenMpLimit limit(thread_count);
+      check_room_once(g);
       const int status = onednn().sgemm(g.a.transposed ? 'T' : 'N', g.b.transposed ? 'T' : 'N', g.m, g.n, g.k,
                                         1, g.a.data, g.a.leading, g.b.data, g.b.leading, 0, g.c, g.n);
       if (status == 0) return;

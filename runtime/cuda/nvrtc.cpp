@@ -13,6 +13,7 @@
 #include "runtime/cuda/abi.h"
 #include "runtime/cuda/cuda.h"
 #include "runtime/cuda/toolkit.h"
+#include "runtime/headroom.h"
 #include "runtime/shared_library.h"
 
 namespace braze::detail::cuda {
@@ -71,7 +72,7 @@ class Nvrtc {
   std::string builtins_name() const { return "libnvrtc-builtins.so." + version(); }
 
   int major_ = 0, minor_ = 0;
-  SharedLibrary library_{"BRAZE_NVRTC", toolkit_candidates("libnvrtc")};
+  SharedLibrary library_{"BRAZE_NVRTC", toolkit_candidates("libnvrtc"), compiler_library_bytes};
   BRAZE_NVRTC_FUNCTIONS(BRAZE_DECLARE_FUNCTION)
 };
 
@@ -131,6 +132,7 @@ Compiled Nvrtc::compile(const std::string& source, const std::string& arch) cons
   std::vector<const char*> options;
   for (const std::string& text : texts) options.push_back(text.c_str());
 
+  const Headroom room(source);
   Program program = nullptr;
   check(nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr), "nvrtcCreateProgram");
   const std::unique_ptr<Program, Result (*)(Program*)> owner(&program, nvrtcDestroyProgram);
