@@ -10,8 +10,7 @@
 namespace braze::detail {
 namespace {
 
-/// glibc's malloc takes 64 MiB of address space at a time for a thread.
-constexpr size_t headroom_margin = size_t{96} << 20;
+constexpr size_t headroom_margin = thread_heap_bytes + (size_t{32} << 20);
 
 /// What a compiler takes for any source, and for each byte of it: twice what LLVM 19 takes for a long one.
 constexpr size_t compiler_bytes = size_t{16} << 20, compiler_growth = 64;

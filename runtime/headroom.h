@@ -5,11 +5,14 @@
 
 namespace braze::detail {
 
+/// The address space that glibc's malloc takes at a time for a thread.
+inline constexpr size_t thread_heap_bytes = size_t{64} << 20;
+
 /// LLVM, NVRTC, oneDNN, OpenMP and the initialisers of a library crash, hang or end the process when memory
 /// runs out inside them. So work that calls them starts by making sure that there is room.
 ///
-/// Nothing is set aside, but while one of these lives, those on other threads leave its bytes out of account.
-/// It costs two system calls, so a warm call makes none.
+/// Nothing is set aside, but while one of these lives, any other asks for its bytes too. The check takes
+/// microseconds, so it belongs only with work that a thread does once, or that takes far longer.
 class Headroom {
  public:
   /// Throws std::bad_alloc unless the process can map `bytes` and a margin, if need be with the CPU's pool

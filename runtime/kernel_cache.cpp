@@ -8,7 +8,6 @@
 #include <exception>
 #include <new>
 #include <shared_mutex>
-#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -20,8 +19,12 @@ namespace {
 
 /// Shared by compilations and taken by fork, so that a child never inherits one that is half done.
 std::shared_mutex compiling;
-[[maybe_unused]] const int watching_forks = pthread_atfork(
-    [] { compiling.lock(); }, [] { compiling.unlock(); }, [] { new (&compiling) std::shared_mutex; });
+[[maybe_unused]] const int watching_forks = [] {
+  // A compilation may empty the CPU's pool, so fork must lock that second: its handler is registered first.
+  cpu_device();
+  return pthread_atfork([] { compiling.lock(); }, [] { compiling.unlock(); },
+                        [] { new (&compiling) std::shared_mutex; });
+}();
 
 /// While an entry is made, whoever asked for it holds `compiling`. Making it may use another cache.
 thread_local bool is_making = false;
@@ -62,7 +65,7 @@ void run_side_by_side(size_t count, const std::function<void(size_t)>& task) {
   helpers.reserve(count);
   try {
     while (helpers.size() + 1 < std::min<size_t>(count, cpu::threads())) helpers.emplace_back(work);
-  } catch (const std::system_error&) {  // Those that started do it all.
+  } catch (const std::exception&) {  // Those that started do it all.
   }
   work();
   for (std::thread& helper : helpers) helper.join();

@@ -20,7 +20,7 @@ typedef int32_t braze_status;
 enum {
   BRAZE_OK = 0,
   BRAZE_ERROR = 1,         /* A bad graph, argument or file, or something missing on the machine. */
-  BRAZE_ERROR_MEMORY = 2,  /* The host has no memory for braze's own records. */
+  BRAZE_ERROR_MEMORY = 2,  /* No host memory for braze's records, libraries or threads. */
   BRAZE_ERROR_INTERNAL = 3 /* A bug in braze. */
 };
 

@@ -3,10 +3,11 @@
 #include <pthread.h>
 
 #include <atomic>
-#include <system_error>
+#include <exception>
 #include <thread>
 
 #include "ir/error.h"
+#include "runtime/headroom.h"
 
 // ThreadSanitizer cannot see OpenMP's synchronisation, and would report every kernel as a race.
 #if defined(__SANITIZE_THREAD__)
@@ -21,7 +22,6 @@
 #include <omp.h>
 
 #include "runtime/cpu/backoff.h"
-#include "runtime/headroom.h"
 #define BRAZE_OPENMP
 #endif
 
@@ -34,19 +34,23 @@ constexpr bool built_with_openmp = true;
 
 int default_threads() { return omp_get_max_threads(); }
 
-/// Each thread that calls OpenMP has a team of its own. Starts those of `count` that it has never had.
+/// Each thread that calls OpenMP has a team of its own. Starts those of `count` that it lacks.
 void grow_team(int count) {
-  thread_local int largest = 1;
-  if (count <= largest) return;
+  thread_local int started = 1;
+#ifndef KMP_VERSION_MAJOR
+  // GCC's OpenMP, unlike LLVM's, ends the threads that a team of two or more does not need.
+  if (count > 1) started = std::min(started, count);
+#endif
+  if (count <= started) return;
   pthread_attr_t defaults;
   size_t stack = 0;
   pthread_attr_init(&defaults);
   pthread_attr_getstacksize(&defaults, &stack);
   pthread_attr_destroy(&defaults);
-  const Headroom room((count - largest) * stack);
+  const Headroom room((count - started) * stack);
 #pragma omp parallel num_threads(count)
   std::this_thread::yield();  // A compiler drops a region that is empty.
-  largest = count;
+  started = count;
 }
 
 int exchange_openmp_limit(int count) {
@@ -90,7 +94,7 @@ void default_parallel_for(int count, Task task, void* context) {
   for (int i = 1; i < count; ++i) {
     try {
       helpers.emplace_back(task, context, i);
-    } catch (const std::system_error&) {
+    } catch (const std::exception&) {
       task(context, i);
     }
   }
@@ -132,6 +136,12 @@ bool uses_openmp() { return built_with_openmp && host_parallel_for == nullptr; }
 
 OpenMpLimit::OpenMpLimit(int count) {
   grow_team(count);
+  // A library's threads allocate, which a kernel's do not. Their heaps outlive them.
+  thread_local int heaps = 1;
+  if (count > heaps) {
+    const Headroom room((count - heaps) * thread_heap_bytes);
+    heaps = count;
+  }
   previous_ = exchange_openmp_limit(count);
 }
 

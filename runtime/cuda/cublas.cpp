@@ -61,8 +61,10 @@ class Cublas {
 
   BRAZE_CUBLAS_FUNCTIONS(BRAZE_DECLARE_FUNCTION)
 
+  static constexpr size_t library_bytes = size_t{640} << 20;  ///< With cuBLASLt, which it loads.
   // One that was installed with the driver is known to suit it.
-  SharedLibrary library_{"BRAZE_CUBLAS", toolkit_candidates("libcublas", folder_of(Driver::probe().path()))};
+  SharedLibrary library_{"BRAZE_CUBLAS", toolkit_candidates("libcublas", folder_of(Driver::probe().path())),
+                         library_bytes};
   std::string problem_;
   std::mutex mutex_;
   // A handle to each stream gives each its own workspace, without which results need not repeat.

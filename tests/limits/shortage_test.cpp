@@ -1,9 +1,13 @@
 #include <braze/braze.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <fstream>
+#include <thread>
 
 #include "tests/support/catch.h"
 
@@ -65,7 +69,7 @@ TEST_CASE("too little memory for a library is an exception, and the call works w
   }));
   Tensor result;
   CHECK(refusals_of([&, &f = f] { result = f(ones); }) > 0);
-  CHECK(result.to_vector<float>() == std::vector(result.numel(), each));
+  CHECK(std::ranges::count(result.to_vector<float>(), each) == result.numel());
   // LLVM was not given up for missing.
   CHECK(braze::statistics().compilations > 0);
   braze::set_threads(0);
@@ -73,14 +77,20 @@ TEST_CASE("too little memory for a library is an exception, and the call works w
 
 TEST_CASE("too little memory for threads' stacks does not end the process", "[shortage]") {
   if (!can_cap()) return;
-  const Tensor x = Tensor::full({1 << 22}, 2), square = Tensor::empty({1 << 22});
-  const braze::Function f = braze::jit([](Expr a) { return a * a; });
+  const Tensor x = Tensor::full({1024, 1024}, 2), result = Tensor::empty({1024, 1024});
+  const auto [f, each] = GENERATE(table<braze::Function, float>({
+      {braze::jit([](Expr a) { return a * a; }), 4},
+      {braze::jit([](Expr a) { return matmul(a, a); }), 4096},
+  }));
   braze::set_threads(1);
-  f.into({square}, x);
-  square.data<float>()[0] = 0;
-  braze::set_threads(16);
-  refusals_of([&] { f.into({square}, x); });
-  CHECK(square.to_vector<float>() == std::vector(square.numel(), 4.F));
+  f.into({result}, x);
+  // A team that has shrunk must grow again.
+  for (const int threads : {16, 2, 2, 16}) {
+    braze::set_threads(threads);
+    std::fill_n(result.data<float>(), result.numel(), 0);
+    refusals_of([&, &f = f] { f.into({result}, x); });
+    CHECK(std::ranges::count(result.to_vector<float>(), each) == result.numel());
+  }
   braze::set_threads(0);
 }
 
@@ -88,7 +98,34 @@ TEST_CASE("pooled memory makes way for a compilation", "[shortage]") {
   if (!can_cap()) return;
   const Tensor x = Tensor::of({3.0});
   braze::jit([](Expr a) { return -a; })(x);
+  braze::set_cache_limits({.pooled_bytes = 512 * mebibyte});
   Tensor::empty({64 << 20});
   REQUIRE(braze::statistics().pooled_bytes >= 256 * mebibyte);
   CHECK(fits_in(mebibyte, [&] { braze::jit([](Expr a) { return atan(a); })(x); }));
+  braze::set_cache_limits({});
+}
+
+TEST_CASE("a fork does not hang while another thread lacks the memory to compile", "[shortage]") {
+  if (!can_cap()) return;
+  const Tensor x = Tensor::of({3.0});
+  braze::jit([](Expr a) { return -a; })(x);
+  braze::release_caches();
+  std::atomic<int> refusals = 0;
+  CHECK(fits_in(48 * mebibyte, [&] {
+    const std::jthread compiler([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+        try {
+          braze::jit([](Expr a) { return -a; })(x);
+        } catch (const std::bad_alloc&) {
+          ++refusals;
+        }
+      }
+    });
+    for (int forks = 0; forks < 200; ++forks) {
+      const pid_t child = fork();
+      if (child == 0) _exit(0);
+      waitpid(child, nullptr, 0);
+    }
+  }));
+  CHECK(refusals > 0);
 }
