@@ -48,13 +48,17 @@ std::string joined(std::initializer_list<std::string_view> pieces) {
 
 void append_item(std::string& list, const std::string& item) { list += list.empty() ? item : ", " + item; }
 
+// LLVM aligns the stack for wide vectors only if it has a frame pointer. Otherwise their spills straddle
+// cache lines, and in some threads a page, which can nearly halve a kernel's speed.
 std::string_view attributes(Isa isa) {
   switch (isa) {
     case Isa::generic:
     case Isa::neon: return "";
     case Isa::sse2: return R"( "target-cpu"="x86-64" "target-features"="")";
-    case Isa::avx2: return R"( "target-cpu"="x86-64-v3" "target-features"="")";
-    case Isa::avx512: return R"( "target-cpu"="x86-64-v4" "target-features"="" "prefer-vector-width"="512")";
+    case Isa::avx2: return R"( "target-cpu"="x86-64-v3" "target-features"="" "frame-pointer"="all")";
+    case Isa::avx512:
+      return R"( "target-cpu"="x86-64-v4" "target-features"="" "prefer-vector-width"="512")"
+             R"( "frame-pointer"="all")";
   }
   bug("unknown instruction set");
 }
