@@ -31,9 +31,10 @@ size_t size_of_bin(int bin) {
 }
 
 /// Large blocks start at different distances past a huge page's boundary. Otherwise the elements that a
-/// kernel takes from each of its tensors would all compete for one set of each cache.
+/// kernel takes from each of its tensors would all compete for one set of each cache. The step is more than
+/// a small page, since Zen 4 may take a load for a recent store whose address is the same in its low bits.
 size_t next_stagger() {
-  constexpr size_t staggers = 16, step = 5 * line;
+  constexpr size_t staggers = 16, step = 4096 + 5 * line;
   static std::atomic<size_t> count = 0;
   return count++ % staggers * step;
 }

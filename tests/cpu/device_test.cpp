@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstring>
+#include <set>
 #include <thread>
 
 #include "ir/error.h"
@@ -80,6 +81,21 @@ TEST_CASE("the allocator aligns blocks and uses them again") {
     allocator.release(first, bytes);
   }
   CHECK_THROWS_WITH(allocator.allocate(size_t{1} << 60), mentions("out of memory"));
+}
+
+TEST_CASE("large blocks differ in their place within a small page, and in that page's within a huge one") {
+  constexpr size_t huge_page = 2 << 20, page = 4096;
+  Allocator allocator;
+  std::array<void*, 8> blocks{};
+  std::set<uintptr_t> places, pages;
+  for (void*& block : blocks) {
+    block = allocator.allocate(huge_page);
+    places.insert(reinterpret_cast<uintptr_t>(block) % page);
+    pages.insert(reinterpret_cast<uintptr_t>(block) % huge_page / page);
+  }
+  CHECK(places.size() == blocks.size());
+  CHECK(pages.size() == blocks.size());
+  for (void* block : blocks) allocator.release(block, huge_page);
 }
 
 TEST_CASE("a full allocator drops the blocks released longest ago") {
