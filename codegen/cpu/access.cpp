@@ -56,11 +56,14 @@ void store(const Reg& pointer, const Reg& value) {
   pointer.writer->statement(fmt::format("store {}, {}, align 1", value.typed(), pointer.typed()));
 }
 
-void prefetch_line(const Reg& pointer, int level) {
+void prefetch(const Reg& pointer, int bytes) {
   Writer& w = *pointer.writer;
-  const Reg reading = w.constant(Element::i32, 0), locality = w.constant(Element::i32, 4 - level),
+  const Reg reading = w.constant(Element::i32, 0), second_cache = w.constant(Element::i32, 2),
             data = w.constant(Element::i32, 1);
-  w.statement(w.call("void", "llvm.prefetch.p0", {pointer, reading, locality, data}));
+  for (int byte = 0; byte < bytes; byte += 64) {
+    w.statement(w.call("void", "llvm.prefetch.p0",
+                       {advance(pointer, Element::i8, byte), reading, second_cache, data}));
+  }
 }
 
 Access::Access(const Kernel& kernel, Writer& writer, Program& program)
@@ -329,38 +332,46 @@ void Access::store_part(int i, const Reg& first, const Reg& value, const Reg& ma
   masked_store(advance(first, value.type.element, near->first), pick_lanes(value, picks), wanted);
 }
 
-void Access::store_contiguous(int i, const Reg& value) {
-  const Reg first = address(i);
-  const int bytes = lanes.width * bits_of(value.type.element) / 8;
+Reg Access::stays_cached(int i) {
+  const Instr& instr = kernel_.body[i];
+  const int bytes = lanes.width * size_of(instr.dtype);
   // A streaming store saves reading the line first, but needs alignment, and pays only for whole lines.
-  if (!w_.target().is_x86() || redirections_.contains(i) || kernel_.buffers[kernel_.body[i].slot].read ||
-      bytes < 16 || bytes * lanes.parts < 64) {
-    return store_vectors(first, value);
+  if (!w_.target().is_x86() || redirections_.contains(i) || kernel_.buffers[instr.slot].read || bytes < 16 ||
+      bytes * lanes.parts < 64) {
+    return {};
   }
+  const Reg misaligned = convert("ptrtoint", address(i), Element::i64) | parameter("cached", !stream_);
+  return (misaligned & (std::min(bytes, w_.target().vector_bytes()) - 1)) != 0;
+}
+
+void Access::store_contiguous(int i, const Reg& value) {
+  const Reg first = address(i), cached = stays_cached(i);
+  if (!cached) return store_vectors(first, value);
   program_.streams = stream_;
-  const int alignment = std::min(bytes, w_.target().vector_bytes());
-  const Reg misaligned = convert("ptrtoint", first, Element::i64) | parameter("cached", !stream_);
-  w_.branch((misaligned & (alignment - 1)) != 0, [&] { store_vectors(first, value); },
-            [&] {
-              for (int part = 0; part < lanes.parts; ++part) {
-                w_.statement(fmt::format("store {}, {}, align {}, !nontemporal !0", value.part(part).typed(),
-                                         advance(first, value.type.element, part * lanes.width).typed(),
-                                         alignment));
-              }
-            });
+  const int alignment = std::min(lanes.width * bits_of(value.type.element) / 8, w_.target().vector_bytes());
+  w_.branch(
+      cached, [&] { store_vectors(first, value); },
+      [&] {
+        for (int part = 0; part < lanes.parts; ++part) {
+          w_.statement(fmt::format("store {}, {}, align {}, !nontemporal !0", value.part(part).typed(),
+                                   advance(first, value.type.element, part * lanes.width).typed(),
+                                   alignment));
+        }
+      });
 }
 
 Reg Access::points_before_line(int axis, const Reg& begin) {
   constexpr int64_t line = 64, shortest_row = 16 * line;
   if (!w_.target().is_x86() || kernel_.sizes.size() == 1) return {};
+  int64_t length = kernel_.sizes[axis];
+  if (axis < kernel_.outer) length = std::min(length, program_.cuts[axis].longest);
   for (int i = 0; i < kernel_.body.size(); ++i) {
     const Instr& instr = kernel_.body[i];
     const int64_t size = size_of(instr.dtype);
     if (instr.code != Code::store || strides(i)[axis] != 1 || redirections_.contains(i) ||
         !instr.indirect.empty())
       continue;
-    const Reg mask =
-        parameter("head.mask", stream_ && kernel_.sizes[axis] * size >= shortest_row ? line - 1 : 0);
+    const Reg mask = parameter("head.mask", stream_ && length * size >= shortest_row ? line - 1 : 0);
     w_.name_after("head");
     const Reg first =
         convert("ptrtoint", advance(address(i), stored_element_of(instr.dtype), begin), Element::i64);
@@ -371,14 +382,16 @@ Reg Access::points_before_line(int axis, const Reg& begin) {
 
 void Access::prefetch(int i, const Reg& distance) {
   const Instr& instr = kernel_.body[i];
-  if (instr.code != Code::load || instr.mask >= 0 || lanes.mask || strides(i)[lanes.axis] != 1 ||
+  if (!instr.is_access() || instr.mask >= 0 || lanes.mask || strides(i)[lanes.axis] != 1 ||
       redirections_.contains(i) || !instr.indirect.empty())
     return;
   w_.name_after("ahead");
-  const Reg ahead = advance(address(i), stored_element_of(instr.dtype), distance);
-  for (int byte = 0; byte < lanes.width * lanes.parts * size_of(instr.dtype); byte += 64) {
-    prefetch_line(advance(ahead, Element::i8, byte), 1);
-  }
+  const auto ask = [&] {
+    cpu::prefetch(advance(address(i), stored_element_of(instr.dtype), distance),
+                  lanes.width * lanes.parts * size_of(instr.dtype));
+  };
+  const Reg cached = instr.code == Code::store ? stays_cached(i) : Reg();
+  cached ? w_.branch(cached, ask) : ask();
 }
 
 Reg Access::load_vectors(const Reg& pointer, Element element) {

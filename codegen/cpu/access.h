@@ -67,12 +67,12 @@ class Access {
   /// The lanes that are in range and, if there is a `mask`, in that too. Empty if all are.
   Reg active(const Reg& mask);
 
-  /// Asks for the elements `distance` beyond those that instruction i is loading, if it is a load of whole,
-  /// contiguous vectors. They need not exist.
+  /// Asks for the elements `distance` beyond those of instruction i, if it loads whole, contiguous vectors or
+  /// stores them through the caches. They need not exist.
   void prefetch(int i, const Reg& distance);
 
-  /// How many points along `axis`, from `begin` on, lie before a row's first whole cache line, if the row is
-  /// long and is stored past the caches; else 0. Empty if that cannot be so at any size.
+  /// How many points along `axis`, from `begin` on, lie before a row's first whole cache line, if the box's
+  /// rows are long and are stored past the caches; else 0. Empty if that cannot be so at any size.
   Reg points_before_line(int axis, const Reg& begin);
 
   /// Whole vectors at consecutive addresses, in memory that is padded for them.
@@ -107,6 +107,8 @@ class Access {
   /// The distance of each lane's element from part_address.
   Reg lane_offsets(int i, int part);
   void store_part(int i, const Reg& first, const Reg& value, const Reg& mask);
+  /// Whether the contiguous store i goes through the caches in this step. Empty if it always does.
+  Reg stays_cached(int i);
   void store_contiguous(int i, const Reg& value);
 
   const Kernel& kernel_;
@@ -122,7 +124,8 @@ class Access {
 /// Unaligned and unmasked.
 Reg load(const Reg& pointer, RegType type);
 void store(const Reg& pointer, const Reg& value);
-/// Asks for the line at `pointer`, which need not exist, in the cache of level 1 or 2.
-void prefetch_line(const Reg& pointer, int level);
+/// Asks for the lines of `bytes` from `pointer` on, which need not exist. They wait in the second cache,
+/// which can have more of them on the way than the first.
+void prefetch(const Reg& pointer, int bytes = 1);
 
 }  // namespace braze::detail::cpu

@@ -38,7 +38,8 @@ int unroll_of(const Kernel& kernel, int width) {
   for (const Instr& instr : kernel.body)
     if (kernel.schedule == Schedule::pointwise && is_streamed(instr, kernel.outer - 1))
       bytes += size_of(instr.dtype);
-  const int wanted = std::min(affordable_parts(kernel), 4 * bytes * width > most_bytes_in_flight ? 2 : 4);
+  int wanted = std::min(affordable_parts(kernel), 4 * bytes * width > most_bytes_in_flight ? 2 : 4);
+  if (kernel.schedule == Schedule::tiled) wanted = std::min(wanted, tile_grain / width);
   // Many short rows would never reach the unrolled loop.
   const int64_t length = kernel.lanes_are_inner() ? kernel.sizes.back() : kernel.sizes[kernel.outer - 1];
   if (length >= int64_t{width} * wanted || numel(kernel.sizes) / length < many_rows) return wanted;
@@ -163,6 +164,12 @@ void Loops::aligned_vectors(int axis, const Reg& begin, const Reg& end, const st
   w.loop("side", convert("zext", head == 0, Element::i64), 2, 1, [&](const Reg& side) {
     both_loops(select(side == 0, begin, middle), select(side == 0, middle, end));
   });
+}
+
+bool Loops::has_short_rows() const {
+  const Shape& sizes = kernel.sizes;
+  return sizes.size() >= 2 && sizes.back() > 1 && sizes[sizes.size() - 2] >= many_rows &&
+         (sizes.back() <= width / 2 || packed_parts() != 0);
 }
 
 int Loops::packed_parts() const {

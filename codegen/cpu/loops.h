@@ -37,6 +37,8 @@ class Loops {
   /// Loops along `axis` whose vectors hold several rows of the next axis: packed ones if packed_parts()
   /// allows, and then masked vectors of whole rows.
   void short_rows(int axis, const std::function<void()>& step);
+  /// Whether the last two axes are best run by short_rows.
+  bool has_short_rows() const;
   /// How many vectors a step over the last two axes takes if its lanes are packed; 0 if they cannot be.
   int packed_parts() const;
 
@@ -59,8 +61,11 @@ class Loops {
 int cost_of(const Instr& instr);
 int cost_of(const Nest& nest);
 
+/// Every side of a tile is a multiple of this, and no step of a tiled kernel is longer.
+inline constexpr int tile_grain = 32;
+
 /// How far ahead of a streamed load its memory is asked for.
-inline constexpr int64_t bytes_ahead = 2048;
+inline constexpr int64_t bytes_ahead = 4096;
 /// Whether `instr` is a load that runs along `axis` and reads each element once.
 bool is_streamed(const Instr& instr, int axis);
 /// For one step along the last axis of a pointwise kernel.

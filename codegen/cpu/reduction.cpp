@@ -79,49 +79,35 @@ class Sweeps {
   }
 
   /// Memory would idle during the later sweeps, so each fetches a share of the next row, in these
-  /// proportions. The last takes as much as it writes, because reads and writes overlap as they do in a copy,
-  /// and the others divide the rest. But if an earlier one is heavy, as a softmax's exp is, it takes two and
-  /// the others one.
+  /// proportions. The slow ones take two: the heavy ones, such as a softmax's exp, or else one that writes.
   std::vector<int> prefetch_shares() const {
     constexpr int least_heavy_cost = 16;
-    const int sweeps = static_cast<int>(passes_.size()) - 1, others = sweeps - 1;
-    std::vector<int> shares(sweeps, 1);
-    bool has_heavy = false;
-    for (int p = 0; p < others; ++p) {
+    std::vector<int> shares(passes_.size() - 1, 1);
+    for (size_t p = 0; p + 1 < shares.size(); ++p) {
       int cost = 0;
       for (const int i : passes_[p].loop) cost += cost_of(kernel_.body[i]);
-      if (cost < least_heavy_cost) continue;
-      shares[p] = 2;
-      has_heavy = true;
+      if (cost >= least_heavy_cost) shares[p] = 2;
     }
-    if (has_heavy) return shares;
-
-    const auto bytes = [&](const Pass& pass, Code code) {
-      int total = 0;
-      for (const int i : pass.loop) {
-        const Instr& instr = kernel_.body[i];
-        if (instr.code == code && instr.at.strides[kernel_.outer - 1] != 0) total += size_of(instr.dtype);
-      }
-      return total;
-    };
-    const int read = bytes(passes_[0], Code::load);
-    const int rest = std::clamp(read - bytes(passes_[others], Code::store), 0, read * others / sweeps);
-    shares.assign(sweeps, rest);
-    shares.back() = (read - rest) * others;
+    const auto is_store = [&](int i) { return kernel_.body[i].code == Code::store; };
+    if (std::ranges::max(shares) == 1 && std::ranges::any_of(passes_[shares.size() - 1].loop, is_store))
+      shares.back() = 2;
     return shares;
   }
 
   void prefetch_next_row(int p) {
     if (passes_.size() < 3 || access_.lanes.mask) return;
     const std::vector<int> shares = prefetch_shares();
-    if (shares[p] == 0) return;
     const int rows = kernel_.outer - 1, before = std::reduce(shares.begin(), shares.begin() + p),
               whole = std::reduce(shares.begin(), shares.end());
     const Reg& index = access_.indices[last_];
     const Reg shift = map("udiv #0, $1", {access_.size(last_) * before + index * shares[p], whole}) - index;
     for (const int i : passes_[0].loop) {
-      if (kernel_.body[i].code == Code::load && kernel_.body[i].at.strides[rows] != 0)
-        access_.prefetch(i, access_.stride(i, rows) + shift);
+      const Instr& load = kernel_.body[i];
+      if (load.code != Code::load || load.at.strides[rows] == 0) continue;
+      // If rows are short, the next one is too near to arrive in time.
+      const int64_t rows_ahead = 1 + (bytes_ahead - 1) / (kernel_.sizes[last_] * size_of(load.dtype));
+      access_.prefetch(
+          i, access_.parameter(fmt::format("v{}.ahead", i), rows_ahead * load.at.strides[rows]) + shift);
     }
   }
 

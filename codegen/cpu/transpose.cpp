@@ -11,8 +11,6 @@
 namespace braze::detail::cpu {
 namespace {
 
-constexpr int lines_ahead = 4;
-
 /// Swaps the off-diagonal blocks of every square of side 2, then 4, and so on.
 void transpose_registers(Regs& rows) {
   const int side = static_cast<int>(rows.size());
@@ -35,25 +33,31 @@ void write_function(Writer& w, Element element) {
   const int side = std::min(16, w.target().vector_bytes() * 8 / bits_of(element));
   const Matrix from{w.named(Element::ptr, "%from"), w.named(Element::i64, "%from.pitch")};
   const Matrix to{w.named(Element::ptr, "%to"), w.named(Element::i64, "%to.pitch")};
-  const Reg rows = w.named(Element::i64, "%rows"), columns = w.named(Element::i64, "%columns");
+  const Reg rows = w.named(Element::i64, "%rows"), columns = w.named(Element::i64, "%columns"),
+            distance = w.named(Element::i64, "%distance");
   auto at = [&](const Matrix& m, const Reg& row, const Reg& column) {
     return advance(m.start, element, row * m.pitch + column);
   };
 
-  auto whole_tile = [&](const Reg& top, const Reg& left) {
-    Regs tile;
-    Reg pointer = at(from, top, left);
-    // It asks for the lines of a later tile, in this strip or the next. Tiles that share lines take turns.
-    // The rows may all fall in one set of the first cache, so the lines wait in the second.
+  // It is in this strip or the next. Tiles that share lines take turns.
+  auto prefetch_later_tile = [&](const Reg& top, const Reg& left) {
     const int sharing = std::min(side, 512 / (side * bits_of(element)));
-    const int distance = lines_ahead * 512 / bits_of(element);
     const Reg turn = from.pitch * ((left >> std::countr_zero<unsigned>(side)) & (sharing - 1));
     const Reg ahead =
         turn + select(left + distance < columns, distance, from.pitch * side + distance - columns);
+    Reg pointer = advance(at(from, top, left), element, ahead);
+    for (int row = 0; row < side; row += sharing) {
+      if (row > 0) pointer = advance(pointer, element, from.pitch * sharing);
+      prefetch(pointer);
+    }
+  };
+  auto whole_tile = [&](const Reg& top, const Reg& left) {
+    w.branch(distance != 0, [&] { prefetch_later_tile(top, left); });
+    Regs tile;
+    Reg pointer = at(from, top, left);
     for (int row = 0; row < side; ++row) {
       if (row > 0) pointer = advance(pointer, element, from.pitch);
       tile.push_back(load(pointer, {element, side}));
-      if (row % sharing == 0) prefetch_line(advance(pointer, element, ahead), 2);
     }
     transpose_registers(tile);
     pointer = at(to, left, top);
@@ -80,16 +84,18 @@ void write_function(Writer& w, Element element) {
 
 }  // namespace
 
-void transpose(Element element, const Matrix& from, const Matrix& to, const Reg& rows, const Reg& columns) {
+void transpose(Element element, const Matrix& from, const Matrix& to, const Reg& rows, const Reg& columns,
+               const Reg& lines_ahead) {
   Writer& w = *rows.writer;
   const std::string name = "@transpose." + RegType{element}.suffix();
   w.define(fmt::format("internal void {}(ptr %from, i64 %from.pitch, ptr %to, i64 %to.pitch, i64 %rows, "
-                       "i64 %columns)",
+                       "i64 %columns, i64 %distance)",
                        name),
            [&] { write_function(w, element); });
-  w.statement(fmt::format("call void {}({}, {}, {}, {}, {}, {})", name, from.start.typed(),
+  const Reg distance = lines_ahead * (512 / bits_of(element));
+  w.statement(fmt::format("call void {}({}, {}, {}, {}, {}, {}, {})", name, from.start.typed(),
                           from.pitch.typed(), to.start.typed(), to.pitch.typed(), rows.typed(),
-                          columns.typed()));
+                          columns.typed(), distance.typed()));
 }
 
 }  // namespace braze::detail::cpu

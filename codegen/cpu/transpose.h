@@ -10,7 +10,9 @@ struct Matrix {
   Reg pitch;  ///< Elements from one row to the next.
 };
 
-/// Writes a call that copies `from`, of `rows` by `columns` elements, to `to` as its transpose.
-void transpose(Element element, const Matrix& from, const Matrix& to, const Reg& rows, const Reg& columns);
+/// Writes a call that copies `from`, of `rows` by `columns` elements, to `to` as its transpose. It
+/// prefetches `lines_ahead` cache lines along the rows of `from`.
+void transpose(Element element, const Matrix& from, const Matrix& to, const Reg& rows, const Reg& columns,
+               const Reg& lines_ahead);
 
 }  // namespace braze::detail::cpu

@@ -72,6 +72,45 @@ TEST_CASE("rows that start anywhere in a cache line are stored past the caches")
   CHECK(mistakes(row, x, [&](int64_t i) { return 1008 - x[i]; }) == 0);
 }
 
+TEST_CASE("large transposes are right in square tiles and in wide ones") {
+  if (lacks_llvm()) return;
+  const Shape sizes = GENERATE(Shape{3, 201, 1777}, Shape{2, 1024, 2064}, Shape{2, 1201, 451});
+  const int64_t rows = sizes[1], columns = sizes[2], matrix = rows * columns;
+  const Shape transposed{matrix, 1, rows};
+  std::vector<float> x = counting(numel(sizes));
+  INFO(rows << " x " << columns);
+
+  Sketch loading(Schedule::tiled, sizes, 3);
+  loading.store(loading.load(DType::f32, {0, transposed}), loading.dense());
+  CHECK(mistakes(loading, x, [&](int64_t i) {
+          return x[i - i % matrix + i % columns * rows + i % matrix / columns];
+        }) == 0);
+
+  Sketch storing(Schedule::tiled, sizes, 3);
+  storing.store(storing.load(DType::f32, storing.dense()), {0, transposed});
+  CHECK(mistakes(storing, x,
+                 [&](int64_t i) { return x[i - i % matrix + i % rows * columns + i % matrix / rows]; }) == 0);
+}
+
+#if defined(__x86_64__)
+TEST_CASE("wide vectors are spilled to an aligned stack") {
+  if (lacks_llvm()) return;
+  // Each partial sum is used again at the end, so they outnumber the registers.
+  Sketch k(Schedule::pointwise, {4096}, 1);
+  std::vector<int> sums{k.load(DType::f32, k.dense())};
+  while (sums.size() < 40) sums.push_back(k.apply(Pointwise::add, {sums.back(), sums.front()}));
+  k.store(std::accumulate(sums.rbegin(), sums.rend(), sums.back(),
+                          [&](int a, int b) { return k.apply(Pointwise::div, {a, b}); }),
+          k.dense());
+  for (const Isa isa : {Isa::avx2, Isa::avx512}) {
+    const Target target = host_target(isa);
+    const Program program = print(k, target);
+    const std::string and_rsp = std::string("\x48\x83\xe4") + static_cast<char>(-target.vector_bytes());
+    CHECK(llvm::compile(program.source, program.entry, "spills").find(and_rsp) != std::string::npos);
+  }
+}
+#endif
+
 TEST_CASE("columns are reduced in bands of one row and of several, across blocks and boxes") {
   if (lacks_llvm()) return;
   const auto [rows, columns] =

@@ -1,0 +1,150 @@
+// The tiled schedule. Each box is one tile, and the body sees transposed tensors through copies of it.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "codegen/cpu/loops.h"
+#include "codegen/cpu/ops.h"
+#include "codegen/cpu/transpose.h"
+
+namespace braze::detail::cpu {
+namespace {
+
+struct Tile {
+  int64_t rows, columns;
+  /// Where the body prefetches, since a tile's rows are too short for the processor to see the next coming.
+  int64_t rows_ahead, columns_ahead;
+};
+
+/// For a kernel that fits in the caches.
+constexpr Tile cached_tile{256, 64, 8, 0};
+/// For a larger one. If it covers whole rows, all but the transposed tensors are walked in the order of
+/// memory.
+constexpr Tile wide_tile{512, 512, 2, 0};
+/// For longer rows. It is so small that all tensors' lines, for the tiles to its right, are on the way at
+/// once, and yet fit in the few sets of the second cache that a pitch of a power of two leaves them.
+constexpr Tile square_tile{tile_grain, tile_grain, 0, 2 * tile_grain};
+
+/// A tile's copy in scratch memory is padded, to spread columns over the cache's sets.
+constexpr int64_t tile_pitch = wide_tile.columns + 16;
+
+Tile choose_tile(const Kernel& kernel, const std::vector<int>& transposed) {
+  constexpr int64_t most_points_in_cache = 1 << 20;
+  const int64_t rows = kernel.sizes[kernel.outer - 2], columns = kernel.sizes[kernel.outer - 1];
+  const bool is_cached = numel(kernel.sizes) <= most_points_in_cache;
+  // Narrower elements would have a square read single lines, which main memory delivers slowly.
+  const auto is_wide = [&](int i) { return size_of(kernel.body[i].dtype) >= 4; };
+  if (!is_cached && columns > wide_tile.columns && rows >= square_tile.rows &&
+      std::ranges::all_of(transposed, is_wide))
+    return square_tile;
+  Tile tile = is_cached ? cached_tile : wide_tile;
+  // The copies together should not outgrow the caches.
+  while (tile.rows > 2 * tile_grain && tile.rows * std::ssize(transposed) > 2 * wide_tile.rows)
+    tile.rows /= 2;
+  return tile;
+}
+
+/// A transposed operand or result.
+struct Staged {
+  DType dtype;
+  Matrix memory, copy;
+};
+
+/// Gives instruction i a copy of the box, of at most `rows` rows, in place of its own memory.
+Staged stage(Loops& loops, int i, int64_t rows) {
+  Access& access = loops.access;
+  const int across = loops.kernel.outer - 1, down = across - 1;
+  const DType dtype = loops.kernel.body[i].dtype;
+  loops.w.name_after("tile");
+  access.indices[down] = access.begin(down);
+  access.indices[across] = access.begin(across);
+  const Staged staged{dtype,
+                      {access.address(i), access.stride(i, across)},
+                      {access.scratch(fmt::format("v{}.tile", i), rows * tile_pitch * size_of(dtype)),
+                       loops.w.constant(Element::i64, tile_pitch)}};
+  access.indices[down] = access.indices[across] = {};
+  Shape strides(loops.kernel.sizes.size(), 0);
+  strides[down] = tile_pitch;
+  strides[across] = 1;
+  const Reg corner = access.begin(down) * tile_pitch + access.begin(across);
+  access.redirect(i, advance(staged.copy.start, stored_element_of(dtype), -corner), strides);
+  return staged;
+}
+
+/// A step along row r of a square tile asks for row r of a later one, as it lies in a transposed tensor.
+void prefetch_square(Loops& loops, const Staged& staged, const Reg& columns_ahead) {
+  Access& access = loops.access;
+  const int across = loops.kernel.outer - 1, down = across - 1, size = size_of(staged.dtype);
+  const Reg row = access.indices[down] - access.begin(down) + columns_ahead,
+            column = access.indices[across] - access.begin(across);
+  const Reg first =
+      advance(staged.memory.start, stored_element_of(staged.dtype), row * staged.memory.pitch + column);
+  const int bytes = loops.width * loops.unroll * size;
+  prefetch(first, bytes);
+  // If the row starts inside a line, it ends in one more.
+  prefetch(advance(first, Element::i8, bytes - 1));
+}
+
+}  // namespace
+
+void write_tiled(Loops& loops) {
+  const Kernel& kernel = loops.kernel;
+  Access& access = loops.access;
+  const int across = kernel.outer - 1, down = across - 1;
+  if (down < 0 || loops.has_short_rows()) return write_pointwise(loops);
+
+  std::vector<int> transposed;
+  for (const int i : loops.body.all()) {
+    const Instr& instr = kernel.body[i];
+    if (instr.is_access() && instr.mask < 0 && instr.indirect.empty() && instr.at.strides[down] == 1 &&
+        !access.has_short_stride(i, across))
+      transposed.push_back(i);
+  }
+  const Tile tile = choose_tile(kernel, transposed);
+  const bool is_square = tile.columns_ahead != 0;
+  // The next tile must be the one to the right, and not that of the next matrix.
+  for (int axis = 0; is_square && axis < down; ++axis) loops.program.cuts[axis].longest = 1;
+  loops.program.cuts[down] = {kernel.sizes[down], tile_grain, tile.rows};
+  loops.program.cuts[across] = {kernel.sizes[across], tile_grain, tile.columns};
+
+  std::vector<Staged> loads, stores;
+  const auto step = [&] {
+    const auto prefetch_all = [&](Code code) {
+      for (const int i : loops.body.all()) {
+        const Instr& instr = kernel.body[i];
+        if (instr.code != code || instr.at.strides[down] == 0) continue;
+        access.prefetch(i, access.parameter(fmt::format("v{}.ahead", i),
+                                            instr.at.strides[down] * tile.rows_ahead + tile.columns_ahead));
+      }
+    };
+    prefetch_all(Code::load);
+    if (!access.lanes.mask) {
+      const Reg ahead = access.parameter("columns.ahead", tile.columns_ahead);
+      loops.w.branch(ahead != 0, [&] {
+        prefetch_all(Code::store);
+        for (const Staged& staged : loads) prefetch_square(loops, staged, ahead);
+        for (const Staged& staged : stores) prefetch_square(loops, staged, ahead);
+      });
+    }
+    loops.body.run(loops.body.all());
+  };
+
+  loops.outer(down, [&] {
+    for (const int i : transposed) {
+      (kernel.body[i].code == Code::load ? loads : stores)
+          .push_back(stage(loops, i, std::min(tile.rows, kernel.sizes[down])));
+    }
+    const Reg rows = access.end(down) - access.begin(down),
+              columns = access.end(across) - access.begin(across);
+    const Reg lines_ahead = access.parameter("lines.ahead", is_square ? 0 : 4);
+    for (const Staged& staged : loads)
+      transpose(stored_element_of(staged.dtype), staged.memory, staged.copy, columns, rows, lines_ahead);
+    loops.outer(
+        across, [&] { loops.aligned_vectors(across, access.begin(across), access.end(across), step); }, down);
+    for (const Staged& staged : stores)
+      transpose(stored_element_of(staged.dtype), staged.copy, staged.memory, rows, columns, lines_ahead);
+  });
+}
+
+}  // namespace braze::detail::cpu
