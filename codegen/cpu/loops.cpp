@@ -39,7 +39,7 @@ int unroll_of(const Kernel& kernel, int width) {
     if (kernel.schedule == Schedule::pointwise && is_streamed(instr, kernel.outer - 1))
       bytes += size_of(instr.dtype);
   int wanted = std::min(affordable_parts(kernel), 4 * bytes * width > most_bytes_in_flight ? 2 : 4);
-  if (kernel.schedule == Schedule::tiled) wanted = std::min(wanted, tile_grain / width);
+  if (suits_squares(kernel)) wanted = std::min(wanted, square_side / width);
   // Many short rows would never reach the unrolled loop.
   const int64_t length = kernel.lanes_are_inner() ? kernel.sizes.back() : kernel.sizes[kernel.outer - 1];
   if (length >= int64_t{width} * wanted || numel(kernel.sizes) / length < many_rows) return wanted;

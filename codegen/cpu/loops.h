@@ -61,8 +61,9 @@ class Loops {
 int cost_of(const Instr& instr);
 int cost_of(const Nest& nest);
 
-/// Every side of a tile is a multiple of this, and no step of a tiled kernel is longer.
-inline constexpr int tile_grain = 32;
+/// The side of the smallest tile. No step is longer in a kernel that may use it, whatever its sizes.
+inline constexpr int square_side = 32;
+bool suits_squares(const Kernel& kernel);
 
 /// How far ahead of a streamed load its memory is asked for.
 inline constexpr int64_t bytes_ahead = 4096;

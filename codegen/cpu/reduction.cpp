@@ -61,7 +61,7 @@ class Sweeps {
     const Pass& pass = passes_[p];
     auto step = [&](const Regs& partials) {
       restore(p);
-      along_rows_ ? prefetch_next_row(p) : prefetch_columns(pass);
+      along_rows_ ? prefetch_later_row(p) : prefetch_columns(pass);
       body_.run(pass.loop);
       for (const int i : pass.kept) {
         if (!loads_again(i)) access_.store_vectors(kept_address(i), body_.value(i));
@@ -78,7 +78,7 @@ class Sweeps {
                           [&](const Regs& partials) { return sums.merge_parts(partials); });
   }
 
-  /// Memory would idle during the later sweeps, so each fetches a share of the next row, in these
+  /// Memory would idle during the later sweeps, so each fetches a share of a later row, in these
   /// proportions. The slow ones take two: the heavy ones, such as a softmax's exp, or else one that writes.
   std::vector<int> prefetch_shares() const {
     constexpr int least_heavy_cost = 16;
@@ -94,7 +94,7 @@ class Sweeps {
     return shares;
   }
 
-  void prefetch_next_row(int p) {
+  void prefetch_later_row(int p) {
     if (passes_.size() < 3 || access_.lanes.mask) return;
     const std::vector<int> shares = prefetch_shares();
     const int rows = kernel_.outer - 1, before = std::reduce(shares.begin(), shares.begin() + p),
@@ -105,7 +105,7 @@ class Sweeps {
       const Instr& load = kernel_.body[i];
       if (load.code != Code::load || load.at.strides[rows] == 0) continue;
       // If rows are short, the next one is too near to arrive in time.
-      const int64_t rows_ahead = 1 + (bytes_ahead - 1) / (kernel_.sizes[last_] * size_of(load.dtype));
+      const int64_t rows_ahead = 1 + (bytes_ahead - 1) / (kernel_.inner_points() * size_of(load.dtype));
       access_.prefetch(
           i, access_.parameter(fmt::format("v{}.ahead", i), rows_ahead * load.at.strides[rows]) + shift);
     }

@@ -24,24 +24,22 @@ constexpr Tile cached_tile{256, 64, 8, 0};
 constexpr Tile wide_tile{512, 512, 2, 0};
 /// For longer rows. It is so small that all tensors' lines, for the tiles to its right, are on the way at
 /// once, and yet fit in the few sets of the second cache that a pitch of a power of two leaves them.
-constexpr Tile square_tile{tile_grain, tile_grain, 0, 2 * tile_grain};
+constexpr Tile square_tile{square_side, square_side, 0, int64_t{2} * square_side};
 
 /// A tile's copy in scratch memory is padded, to spread columns over the cache's sets.
 constexpr int64_t tile_pitch = wide_tile.columns + 16;
+constexpr int64_t tile_grain = 64;
 
-Tile choose_tile(const Kernel& kernel, const std::vector<int>& transposed) {
+Tile choose_tile(const Kernel& kernel, int64_t copies) {
   constexpr int64_t most_points_in_cache = 1 << 20;
   const int64_t rows = kernel.sizes[kernel.outer - 2], columns = kernel.sizes[kernel.outer - 1];
   const bool is_cached = numel(kernel.sizes) <= most_points_in_cache;
-  // Narrower elements would have a square read single lines, which main memory delivers slowly.
-  const auto is_wide = [&](int i) { return size_of(kernel.body[i].dtype) >= 4; };
-  if (!is_cached && columns > wide_tile.columns && rows >= square_tile.rows &&
-      std::ranges::all_of(transposed, is_wide))
+  if (!is_cached && columns > wide_tile.columns && rows >= square_side && copies != 0 &&
+      suits_squares(kernel))
     return square_tile;
   Tile tile = is_cached ? cached_tile : wide_tile;
   // The copies together should not outgrow the caches.
-  while (tile.rows > 2 * tile_grain && tile.rows * std::ssize(transposed) > 2 * wide_tile.rows)
-    tile.rows /= 2;
+  while (tile.rows > tile_grain && tile.rows * copies > 2 * wide_tile.rows) tile.rows /= 2;
   return tile;
 }
 
@@ -88,6 +86,12 @@ void prefetch_square(Loops& loops, const Staged& staged, const Reg& columns_ahea
 
 }  // namespace
 
+// With narrower elements a square's rows would be single lines or less, which main memory moves slowly.
+bool suits_squares(const Kernel& kernel) {
+  const auto is_narrow = [](const Instr& instr) { return instr.is_access() && size_of(instr.dtype) < 4; };
+  return kernel.schedule == Schedule::tiled && std::ranges::none_of(kernel.body, is_narrow);
+}
+
 void write_tiled(Loops& loops) {
   const Kernel& kernel = loops.kernel;
   Access& access = loops.access;
@@ -101,12 +105,12 @@ void write_tiled(Loops& loops) {
         !access.has_short_stride(i, across))
       transposed.push_back(i);
   }
-  const Tile tile = choose_tile(kernel, transposed);
+  const Tile tile = choose_tile(kernel, std::ssize(transposed));
   const bool is_square = tile.columns_ahead != 0;
   // The next tile must be the one to the right, and not that of the next matrix.
   for (int axis = 0; is_square && axis < down; ++axis) loops.program.cuts[axis].longest = 1;
-  loops.program.cuts[down] = {kernel.sizes[down], tile_grain, tile.rows};
-  loops.program.cuts[across] = {kernel.sizes[across], tile_grain, tile.columns};
+  loops.program.cuts[down] = {kernel.sizes[down], std::min(tile_grain, tile.rows), tile.rows};
+  loops.program.cuts[across] = {kernel.sizes[across], std::min(tile_grain, tile.columns), tile.columns};
 
   std::vector<Staged> loads, stores;
   const auto step = [&] {

@@ -39,7 +39,7 @@ void write_function(Writer& w, Element element) {
     return advance(m.start, element, row * m.pitch + column);
   };
 
-  // It is in this strip or the next. Tiles that share lines take turns.
+  // The later tile is in this strip or the next. Tiles that share lines take turns.
   auto prefetch_later_tile = [&](const Reg& top, const Reg& left) {
     const int sharing = std::min(side, 512 / (side * bits_of(element)));
     const Reg turn = from.pitch * ((left >> std::countr_zero<unsigned>(side)) & (sharing - 1));

@@ -11,7 +11,7 @@ struct Matrix {
 };
 
 /// Writes a call that copies `from`, of `rows` by `columns` elements, to `to` as its transpose. It
-/// prefetches `lines_ahead` cache lines along the rows of `from`.
+/// prefetches `lines_ahead` cache lines along the rows of `from`, unless that is 0.
 void transpose(Element element, const Matrix& from, const Matrix& to, const Reg& rows, const Reg& columns,
                const Reg& lines_ahead);
 
