@@ -51,6 +51,21 @@ Functional functionalised(const Specialised& specialised, const Graph& decompose
   }
 }
 
+/// The fuser takes every source of a write-back as read before any is written. A graph that is run in
+/// order needs copies for that, where one input is written to another.
+void copy_sources_first(Graph& graph) {
+  Builder builder(graph);
+  bool started = false;
+  for (Node& node : graph.nodes()) {
+    if (node.prim != Prim::copy) continue;
+    if (!std::exchange(started, true)) {
+      builder.insert_before(&node);
+    } else if (!view_root(node.input(1))->node()) {
+      node.set_input(1, clone(builder.wrap(node.input(1))).value());
+    }
+  }
+}
+
 }  // namespace
 
 bool is_dumping() {
@@ -107,6 +122,7 @@ void Lowering::forget_results() {
     if (current->prim == Prim::copy) current->destroy();
   }
   functional_.epilogue = &graph().end();
+  functional_.reattached.clear();
   builder_.insert_before(nullptr);
 }
 
@@ -165,6 +181,26 @@ void Lowering::simplify(const Options& options, bool keep_gradient_marks) {
       keep_gradient_marks || std::none_of(graph().nodes().begin(), graph().nodes().end(), is_mark);
   detail::simplify(graph(), fold_pointwise, {keep_gradient_marks, options.keep_float});
   dump("simplify", graph());
+}
+
+void Lowering::make_standalone(const std::optional<Options>& simplified_with) {
+  // Both sides of each reattachment go through simplification as outputs, which keep their memory.
+  const size_t results = graph().outputs().size();
+  for (const auto& [view, value] : functional_.reattached) {
+    graph().add_output(view);
+    add_output(builder_.wrap(value), {});
+  }
+  if (simplified_with) simplify(*simplified_with, /*keep_gradient_marks=*/true);
+  copy_sources_first(graph());
+
+  // These writes change no element, only whose gradient the view has.
+  Builder builder(graph());
+  const std::vector<Value*>& outputs = graph().outputs();
+  for (size_t i = results; i < outputs.size(); i += 2) {
+    builder.location = location_of(*outputs[i + 1]);
+    assign(builder.wrap(outputs[i]), builder.wrap(outputs[i + 1]));
+  }
+  while (outputs.size() > results) graph().end().remove_input(outputs.size() - 1);
 }
 
 Fusion Lowering::fuse(const Options& options, const Machine& machine, bool inputs_may_overlap) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -54,6 +55,9 @@ class Lowering {
   std::vector<Expr> add_cotangent_inputs(const std::vector<int>& of);
 
   void simplify(const Options& options, bool keep_gradient_marks = false);
+  /// Makes the graph one that can be run in order and differentiated, and simplifies it if given options.
+  /// It is then no longer fit to be fused without being lowered again.
+  void make_standalone(const std::optional<Options>& simplified_with);
   Fusion fuse(const Options& options, const Machine& machine = cpu_machine, bool inputs_may_overlap = false);
 
   /// Gives each computed tensor a name of its own, so that reports and printed graphs agree.

@@ -1,13 +1,11 @@
 #include "runtime/pipeline.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "autodiff/forward.h"
 #include "fuser/lower/layouts.h"
 #include "fuser/lower/simplify.h"
 #include "fuser/outline.h"
-#include "ir/structure.h"
 #include "runtime/lowering.h"
 
 namespace braze::detail {
@@ -42,19 +40,6 @@ std::unique_ptr<Graph> finished(Lowering& lowering, const std::vector<Datum>& ar
 
 }  // namespace
 
-void copy_sources_first(Graph& graph) {
-  Builder builder(graph);
-  bool started = false;
-  for (Node& node : graph.nodes()) {
-    if (node.prim != Prim::copy) continue;
-    if (!std::exchange(started, true)) {
-      builder.insert_before(&node);
-    } else if (!view_root(node.input(1))->node()) {
-      node.set_input(1, clone(builder.wrap(node.input(1))).value());
-    }
-  }
-}
-
 std::span<const StageName> stages() { return stage_names; }
 
 std::unique_ptr<Graph> lower_through(Stage last, const Graph& graph, const std::vector<Datum>& arguments,
@@ -65,11 +50,12 @@ std::unique_ptr<Graph> lower_through(Stage last, const Graph& graph, const std::
     result = copy_graph(*lowering.specialised().graph);
   } else if (last == Stage::decompose) {
     result = copy_graph(lowering.decomposed());
+  } else if (last == Stage::fuse) {
+    lowering.simplify(options);
+    result = outline_groups(lowering.graph(), lowering.fuse(options));
   } else {
-    if (last != Stage::functionalise) lowering.simplify(options, /*keep_gradient_marks=*/last != Stage::fuse);
-    if (last != Stage::fuse) copy_sources_first(lowering.graph());
-    result =
-        last == Stage::fuse ? outline_groups(lowering.graph(), lowering.fuse(options)) : lowering.release();
+    lowering.make_standalone(last == Stage::simplify ? std::optional(options) : std::nullopt);
+    result = lowering.release();
   }
   remove_dead_primitives(*result);
   if (last != Stage::specialise) state_layouts(*result);

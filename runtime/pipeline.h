@@ -26,10 +26,6 @@ struct StageName {
 /// In the order that they run.
 std::span<const StageName> stages();
 
-/// The fuser takes every source of a write-back as read before any is written. A graph that is run in
-/// order needs copies for that, where one input is written to another.
-void copy_sources_first(Graph& graph);
-
 /// `graph` after the pipeline's stages up to and including `last`.
 std::unique_ptr<Graph> lower_through(Stage last, const Graph& graph, const std::vector<Datum>& arguments,
                                      const Options& options = {});

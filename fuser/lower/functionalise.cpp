@@ -1,6 +1,7 @@
 #include "fuser/lower/functionalise.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "fuser/lower/specialise.h"
 #include "ir/ops/inner_gradients.h"
@@ -15,6 +16,7 @@ constexpr size_t most_parts = 64;
 /// What is known of one value of the old graph.
 struct State {
   Value* root = nullptr;     ///< The old value that owns its memory.
+  Value* head = nullptr;     ///< The one that owns its gradient: the nearest detach above it, or the root.
   Value* current = nullptr;  ///< Its contents in the new graph, after `version` writes to that memory.
   size_t version = 0;
   int64_t offset = 0;  ///< Of its first element in that memory.
@@ -30,11 +32,13 @@ struct Writes {
 
 class Functionaliser {
  public:
-  explicit Functionaliser(const Graph& old) : old_(old), states_(old), writes_(old), memory_(old) {}
+  explicit Functionaliser(const Graph& old)
+      : old_(old), states_(old), writes_(old), is_written_(old), memory_(old) {}
 
   Functional run() && {
     Graph& graph = *result_.graph;
-    for (Value* input : old_.inputs()) states_[input] = {input, memory_[input] = copy_input(*input, graph)};
+    for (Value* input : old_.inputs())
+      states_[input] = {input, input, memory_[input] = copy_input(*input, graph)};
     for (const Node& node : old_.nodes()) visit(node);
 
     for (Value* output : old_.outputs()) result_.values.push_back(read(output).value());
@@ -45,9 +49,13 @@ class Functionaliser {
       result_.written.push_back(static_cast<int>(i));
       for (Value* part : written_parts(old_.input(i))) write_backs.emplace_back(part, read(part));
     }
+    std::vector<std::pair<Value*, Expr>> reattached;
+    for (Value* head : returned_written_detaches()) reattached.emplace_back(head, read(head));
 
     Node* mark = builder_.node(kinds::constant, {});
     for (Value* output : old_.outputs()) graph.add_output(in_memory(output).value());
+    for (const auto& [head, value] : reattached)
+      result_.reattached.push_back({in_memory(head).value(), value.value()});
     for (const auto& [part, value] : write_backs) {
       builder_.location = writes_[states_[part].root].location;
       assign(in_memory(part), value);
@@ -64,7 +72,8 @@ class Functionaliser {
     std::vector<Value*> inputs;
     for (Value* input : node.inputs()) inputs.push_back(read(input).value());
     State& state = states_[node.output()] =
-        is_view(node.prim) ? states_[node.input(0)] : State{node.output()};
+        is_view(node.prim) ? states_[node.input(0)] : State{node.output(), node.output()};
+    if (node.prim == Prim::detach) state.head = node.output();
     if (node.prim == Prim::slice)
       state.offset += node.int_argument(2) * node.input(0)->tensor().strides[node.int_argument(1)];
     state.current = builder_.copy(node, inputs).value();
@@ -93,7 +102,11 @@ class Functionaliser {
     }
     for (auto view = stale.rbegin(); view != stale.rend(); ++view) {
       const Node& node = *(*view)->node();
-      update(*view, replay(node, states_[node.input(0)].current));
+      Value* operand = states_[node.input(0)].current;
+      // A detached view keeps the gradient of what was written through it, whoever overwrites the values.
+      update(*view, is_written_[*view]
+                        ? with_gradient(builder_.wrap(operand), builder_.wrap(states_[*view].current))
+                        : replay(node, operand));
     }
     return builder_.wrap(states_[value].current);
   }
@@ -140,6 +153,8 @@ class Functionaliser {
       refuse_shared_elements();
     writes_[root].destinations.push_back(destination);
     writes_[root].pending = destination;
+    if (is_floating(source.dtype()) && destination->tensor().numel() > 0)
+      is_written_[states_[destination].head] = true;
     // A gradient by the destination must not count the source's other uses.
     update(destination, takes_gradients_ ? clone(source) : source);
   }
@@ -160,11 +175,24 @@ class Functionaliser {
         parts.push_back(destination);
         windows.push_back(window);
       } else if (met->offset != window.offset || met->sizes != window.sizes ||
-                 met->strides != window.strides) {
+                 met->strides != window.strides ||
+                 states_[parts[met - windows.begin()]].head != states_[destination].head) {
         return {input};
       }
     }
     return parts;
+  }
+
+  /// The detached views that were written through, and that outputs show.
+  std::vector<Value*> returned_written_detaches() const {
+    std::vector<Value*> heads;
+    ValueTable<bool> seen(old_);
+    for (const Value* output : old_.outputs()) {
+      Value* head = states_[output].head;
+      if (head->prim() == Prim::detach && is_written_[head] && !std::exchange(seen[head], true))
+        heads.push_back(head);
+    }
+    return heads;
   }
 
   /// Gives an output's root its final contents, in memory of its own with the strides that it had.
@@ -191,7 +219,8 @@ class Functionaliser {
   Functional result_{std::make_unique<Graph>()};
   Builder builder_{*result_.graph};
   ValueTable<State> states_;
-  ValueTable<Writes> writes_;  ///< By root.
+  ValueTable<Writes> writes_;    ///< By root.
+  ValueTable<bool> is_written_;  ///< By head: whether a write may have brought it a gradient.
   ValueMap memory_;
 };
 

@@ -17,6 +17,13 @@ struct Functional {
   std::vector<Value*> values;
   /// The positions of the inputs that are written to.
   std::vector<int> written;
+
+  /// A write through a detach gives that view a gradient, which taking the view again does not bring back.
+  struct Reattached {
+    Value* view;   ///< In the epilogue, above an output.
+    Value* value;  ///< The same elements as a pure function of the inputs, with their gradient.
+  };
+  std::vector<Reattached> reattached;
 };
 
 /// Turns the writes of a decomposed graph into new values, on the assumption that inputs do not overlap.

@@ -25,13 +25,14 @@ Args bind_arguments(Builder& builder, const OpRow& row, std::span<const Expr> ar
   return {builder, row, std::move(values)};
 }
 
-/// `result`, in dense memory that nothing else shows. Values from `first_new` on were made by this call.
+/// `result`, filling dense memory that nothing else shows. Values from `first_new` on were made by this call.
 Expr owned(Expr result, int first_new) {
   const Value* root = view_root(result.value());
   const Prim prim = root->prim();
   const bool is_source =
       prim == Prim::literal || prim == Prim::number || prim == Prim::iota || prim == Prim::random_key;
-  const bool is_own = root->id() >= first_new && !is_source && is_dense(result.sizes(), result.strides());
+  const bool is_own = root->id() >= first_new && !is_source && is_dense(result.sizes(), result.strides()) &&
+                      root->tensor().numel() == result.numel();
   return is_own ? result : clone(result);
 }
 

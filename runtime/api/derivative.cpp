@@ -121,8 +121,7 @@ class Derived final : public Traced {
 
     Lowering lowering(inner.graph(), inner.examples(), Purpose::differentiate);
     add_derivatives(lowering, sources, seeds);
-    lowering.simplify(options, /*keep_gradient_marks=*/true);
-    copy_sources_first(lowering.graph());
+    lowering.make_standalone(options);
 
     made.arguments = inner.sources();
     made.values_read = lowering.specialised().values_read;

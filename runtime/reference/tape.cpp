@@ -22,11 +22,14 @@ struct Region {
     for_each_offset(type.sizes, type.strides, offset, [&](int64_t at) { visit(account->gradient[at]); });
   }
 
-  /// Elements that share an address, as those of an expanded tensor do, add up there.
+  /// Elements that share an address, as those of an expanded tensor do, add up there. The sum is then
+  /// rounded, as that of an add is.
   void add(const Reals& values) const {
     account->gradient.resize(capacity);
     const double* next = values.data();
     for_each([&](double& entry) { entry += *next++; });
+    if (type.dtype != DType::f64)
+      for_each([&](double& entry) { entry = Scalar(entry).to(type.dtype).to_double(); });
   }
 
   Reals values() const {

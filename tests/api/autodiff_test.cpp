@@ -58,6 +58,15 @@ TEST_CASE("an inner gradient holds what it captures constant, and an outer one d
   CHECK(near(grad(grad(stopped))(Tensor::of({3.})), {6}));
 }
 
+TEST_CASE("the value that comes with a gradient can be differentiated, though it was detached and written") {
+  const auto f = value_and_grad([](Expr x) {
+    Expr total = detach(sum(x));
+    total += sum(x * x);
+    return total;
+  });
+  CHECK(near(grad([&](Expr x) { return std::get<0>(f(x)); })(Tensor::of({1., 3.})), {2, 6}));
+}
+
 TEST_CASE("a cotangent has the nesting of the result") {
   const auto f = vjp([](Expr x) { return std::tuple{x * 2, x * x}; });
   const Tensor x = Tensor::of({1., 3.}), ones = Tensor::of({1., 1.});

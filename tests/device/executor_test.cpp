@@ -204,6 +204,21 @@ TEST_CASE("a fused graph that has lost a detach refuses gradients, also after mo
   CHECK_NOTHROW(testing::check_trace(*lower_through(Stage::fuse, *script("%x", "return mul(x, x)"), x), x));
 }
 
+TEST_CASE("the evaluator rounds each sum of gradients, as PyTorch and compiled code do") {
+  // In bfloat16, 0.375 + 256 - 256 is 0.
+  const auto graph = script("%x", "a = mul(sub(x, x), 256); return add(a, mul(x, 0.375))");
+  const Data x = tensors("bf16[2]");
+  CHECK(first_element(interpret_with_gradients(*graph, x, {0}, {}).gradients[0]) == 0);
+  CHECK_NOTHROW(testing::check_trace(*graph, x, {.devices = devices()}));
+}
+
+TEST_CASE("a result that is cut from a larger temporary starts its own memory") {
+  const Function function(script("%x", R"(return pad(x, [0, 1, -1, -1], "circular"))"));
+  const Data x = tensors("f32[1,4,3]");
+  CHECK(Tensor(interpret(function.graph(), x).results[0]).offset() == 0);
+  for (Device* device : devices()) CHECK(Tensor(call(function, x, *device)[0]).offset() == 0);
+}
+
 TEST_CASE("forward and backward as two calls agree with one, and store no dropout mask") {
   const auto graph =
       script("%x, %y", "return dropout(layer_norm(gelu(x), [32], y, None, 1e-5, true), 0.25, true)");

@@ -147,7 +147,8 @@ class Writer {
 
   std::string view(const Named& x, int64_t dim, int64_t size) {
     Shape sizes = x.tensor.sizes();
-    switch (below(8)) {
+    switch (below(9)) {
+      case 8: return fmt::format("detach({})", x.name);
       case 0: return fmt::format("transpose({}, {}, {})", x.name, dim, below(sizes.size()));
       case 1:
         return fmt::format("slice({}, {}, {}, {}, {})", x.name, dim, below(size / 2 + 1), size - below(2),
