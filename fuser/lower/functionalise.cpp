@@ -18,6 +18,10 @@ struct State {
   Value* root = nullptr;     ///< The old value that owns its memory.
   Value* head = nullptr;     ///< The one that owns its gradient: the nearest detach above it, or the root.
   Value* current = nullptr;  ///< Its contents in the new graph, after `version` writes to that memory.
+  /// Its contents after `epoch` writes through views with the same head. Other writes leave it the same
+  /// tensor to a gradient inside the graph, so there `current` passes its gradient on to this.
+  Value* origin = nullptr;
+  size_t epoch = 0;
   size_t version = 0;
   int64_t offset = 0;  ///< Of its first element in that memory.
 };
@@ -33,12 +37,14 @@ struct Writes {
 class Functionaliser {
  public:
   explicit Functionaliser(const Graph& old)
-      : old_(old), states_(old), writes_(old), is_written_(old), memory_(old) {}
+      : old_(old), states_(old), writes_(old), epochs_(old), memory_(old) {}
 
   Functional run() && {
     Graph& graph = *result_.graph;
-    for (Value* input : old_.inputs())
-      states_[input] = {input, input, memory_[input] = copy_input(*input, graph)};
+    for (Value* input : old_.inputs()) {
+      Value* copy = memory_[input] = copy_input(*input, graph);
+      states_[input] = {input, input, copy, copy};
+    }
     for (const Node& node : old_.nodes()) visit(node);
 
     for (Value* output : old_.outputs()) result_.values.push_back(read(output).value());
@@ -71,13 +77,17 @@ class Functionaliser {
     if (node.kind == kinds::list_construct) return;  // Definitions have taken the lists apart.
     std::vector<Value*> inputs;
     for (Value* input : node.inputs()) inputs.push_back(read(input).value());
+    if (node.kind == kinds::gradient) inputs[0] = states_[node.input(0)].origin;
     State& state = states_[node.output()] =
         is_view(node.prim) ? states_[node.input(0)] : State{node.output(), node.output()};
     if (node.prim == Prim::detach) state.head = node.output();
     if (node.prim == Prim::slice)
       state.offset += node.int_argument(2) * node.input(0)->tensor().strides[node.int_argument(1)];
-    state.current = builder_.copy(node, inputs).value();
+    state.origin = state.current = builder_.copy(node, inputs).value();
+    state.epoch = epochs_[state.head];
   }
+
+  bool is_head(const Value* value) const { return states_[value].head == value; }
 
   /// The view `node` again, of `operand`.
   Expr replay(const Node& node, Value* operand) {
@@ -102,11 +112,13 @@ class Functionaliser {
     }
     for (auto view = stale.rbegin(); view != stale.rend(); ++view) {
       const Node& node = *(*view)->node();
-      Value* operand = states_[node.input(0)].current;
-      // A detached view keeps the gradient of what was written through it, whoever overwrites the values.
-      update(*view, is_written_[*view]
-                        ? with_gradient(builder_.wrap(operand), builder_.wrap(states_[*view].current))
-                        : replay(node, operand));
+      const Expr contents = replay(node, states_[node.input(0)].current);
+      const State& state = states_[*view];
+      const size_t epoch = epochs_[state.head];
+      if (state.epoch == epoch && (takes_gradients_ || (is_head(*view) && epoch != 0)))
+        update_values(*view, contents);
+      else
+        renew(*view, contents);
     }
     return builder_.wrap(states_[value].current);
   }
@@ -116,11 +128,33 @@ class Functionaliser {
     states_[value].version = version_of(states_[value].root);
   }
 
-  /// Carries the pending write up to the root.
-  void settle(Value* root) {
-    builder_.location = writes_[root].location;
-    for (Value*& view = writes_[root].pending; view != root; view = view->node()->input(0))
-      update(view->node()->input(0), write_through(*view->node(), builder_.wrap(states_[view].current)));
+  /// For a write through a view with another head, which leaves this value's gradient where it went before.
+  void update_values(const Value* value, Expr contents) {
+    update(value, with_gradient(contents, builder_.wrap(states_[value].current)));
+  }
+
+  void renew(const Value* value, Expr contents) {
+    update(value, contents);
+    states_[value].origin = contents.value();
+    states_[value].epoch = epochs_[states_[value].head];
+  }
+
+  /// Brings `value`, the destination of the latest write or a view above it, up to date with that write.
+  void receive(const Value* value, Expr contents) {
+    const Value* head = states_[writes_[states_[value].root].destinations.back()].head;
+    if (value == head) return renew(value, contents);
+    if (states_[value].head != head) return update_values(value, contents);
+    update(value, contents);
+    // A gradient by a view must not count the later uses of what it views, so the view is taken again.
+    if (takes_gradients_) --states_[value].version;
+  }
+
+  /// Carries the pending write up to `top`.
+  void settle(const Value* top) {
+    Writes& writes = writes_[states_[top].root];
+    builder_.location = writes.location;
+    for (Value*& view = writes.pending; view != top; view = view->node()->input(0))
+      receive(view->node()->input(0), write_through(*view->node(), builder_.wrap(states_[view].current)));
   }
 
   /// What the operand of `view` holds once the view holds `contents`.
@@ -128,7 +162,7 @@ class Functionaliser {
     const Expr before = builder_.wrap(states_[view.input(0)].current);
     if (contents.numel() == 0) return before;
     if (view.prim == Prim::permute) return permute(contents, inverse_permutation(view.ints_argument(1)));
-    if (view.prim == Prim::detach) return with_gradient(contents, before);
+    if (view.prim == Prim::detach) return contents;
     if (view.prim == Prim::diagonal) return diagonal_scatter(before, contents);
     if (view.prim == Prim::slice)
       return slice_scatter(before, contents, view.int_argument(1), view.int_argument(2),
@@ -146,6 +180,10 @@ class Functionaliser {
     Value* destination = copy.input(0);
     Value* root = states_[destination].root;
     const Expr source = read(copy.input(1));
+    // Only the latest write's gradient is carried upwards, so an earlier one must have reached its own head.
+    if (const Value* pending = writes_[root].pending;
+        pending && states_[pending].head != states_[destination].head)
+      settle(states_[pending].head);
     read(destination);  // Settles an earlier write, unless this one is within it.
     builder_.location = writes_[root].location = copy.location;
     if (destination != root && destination->tensor().numel() > 0 &&
@@ -153,10 +191,9 @@ class Functionaliser {
       refuse_shared_elements();
     writes_[root].destinations.push_back(destination);
     writes_[root].pending = destination;
-    if (is_floating(source.dtype()) && destination->tensor().numel() > 0)
-      is_written_[states_[destination].head] = true;
+    ++epochs_[states_[destination].head];
     // A gradient by the destination must not count the source's other uses.
-    update(destination, takes_gradients_ ? clone(source) : source);
+    receive(destination, takes_gradients_ ? clone(source) : source);
   }
 
   /// The views of `input` that were written, if they are few and apart; else the input itself.
@@ -189,8 +226,9 @@ class Functionaliser {
     ValueTable<bool> seen(old_);
     for (const Value* output : old_.outputs()) {
       Value* head = states_[output].head;
-      if (head->prim() == Prim::detach && is_written_[head] && !std::exchange(seen[head], true))
-        heads.push_back(head);
+      if (head->prim() != Prim::detach || epochs_[head] == 0 || std::exchange(seen[head], true)) continue;
+      const TensorType& type = head->tensor();
+      if (is_floating(type.dtype) && !may_overlap_itself(type.sizes, type.strides)) heads.push_back(head);
     }
     return heads;
   }
@@ -219,8 +257,8 @@ class Functionaliser {
   Functional result_{std::make_unique<Graph>()};
   Builder builder_{*result_.graph};
   ValueTable<State> states_;
-  ValueTable<Writes> writes_;    ///< By root.
-  ValueTable<bool> is_written_;  ///< By head: whether a write may have brought it a gradient.
+  ValueTable<Writes> writes_;  ///< By root.
+  ValueTable<size_t> epochs_;  ///< By head: the writes through the views that have it.
   ValueMap memory_;
 };
 

@@ -15,6 +15,7 @@ using Exprs = std::vector<Expr>;
 
 const Tensor& tensor_of(const Datum& datum) { return Tracked::of(datum).variable.tensor; }
 const std::shared_ptr<Account>& account_of(const Datum& datum) { return Tracked::of(datum).variable.account; }
+int view_number(const Datum& datum) { return Tracked::of(datum).variable.view; }
 
 Datum zeros(DType dtype, const Shape& sizes) {
   return Tracked::fresh(Tensor::from_host(HostTensor(dtype, sizes)));
@@ -32,7 +33,11 @@ class History::Backward {
  public:
   Backward(History& history, const GradientCall& call)
       : history_(history), call_(call), end_(history.steps_.size()) {
-    for (const Datum& input : call.inputs) active_.insert(account_of(input).get());
+    for (const Datum& input : call.inputs) {
+      active_.insert(account_of(input).get());
+      targets_.push_back(
+          view_number(input) < 0 ? input : view_of(input, tensor_of(input), std::make_shared<Account>()));
+    }
     for (size_t i = 0; i < end_; ++i) {
       const Step& step = history.steps_[i];
       if (std::ranges::any_of(step.operands, [&](const Datum& operand) { return is_active(operand); }))
@@ -52,12 +57,12 @@ class History::Backward {
       // An input that was written to means its latest contents.
       for (size_t i = 0; i < found.size(); ++i)
         if (!step.node && !found[i] && account_of(step.result) == account_of(call_.inputs[i]))
-          found[i] = gradient(call_.inputs[i]);
+          found[i] = gradient(targets_[i]);
       if (sums_.contains(account_of(step.result).get())) step.node ? apply_rule(step) : undo_write(step);
     }
     std::vector<Datum> gradients;
     for (size_t i = 0; i < found.size(); ++i)
-      gradients.push_back(found[i] ? *found[i] : gradient(call_.inputs[i]));
+      gradients.push_back(found[i] ? *found[i] : gradient(targets_[i]));
     return gradients;
   }
 
@@ -88,6 +93,21 @@ class History::Backward {
       if (mark != history_.marks_.end() && position_ < mark->second && !written_.contains(mark->first) &&
           account_of(call_.inputs[i]).get() == mark->first)
         GradientCall::refuse_use_before_mark(i);
+    accumulate(tensor, gradient);
+    for (size_t i = 0; i < targets_.size(); ++i)
+      if (is_within(tensor, view_number(call_.inputs[i])))
+        accumulate(view_of(tensor, tensor_of(tensor), account_of(targets_[i])), gradient);
+  }
+
+  /// Whether `tensor` is the view with this number, or a view of it.
+  bool is_within(const Datum& tensor, int view) const {
+    if (view < 0) return false;
+    int above = view_number(tensor);
+    while (above > view) above = history_.viewed_[above];
+    return above == view;
+  }
+
+  void accumulate(const Datum& tensor, const Datum& gradient) {
     const TensorType& type = tensor_of(tensor).type();
     Shape distinct = type.sizes;  // The elements of an expanded tensor add up where they are.
     for (int64_t dim = 0; dim < type.rank(); ++dim)
@@ -120,6 +140,8 @@ class History::Backward {
   History& history_;
   const GradientCall& call_;
   size_t end_, position_ = end_;
+  /// The inputs. A view has an account of its own here, which leaves out the other uses of what it views.
+  std::vector<Datum> targets_;
   std::set<const Account*> active_, written_;
   std::map<const Account*, Datum> sums_;  ///< Each is laid out as its account's memory is.
 };
@@ -160,6 +182,11 @@ void History::record_write(const Datum& destination, const Datum& source) {
   if (!is_floating(tensor_of(destination).dtype())) return;
   steps_.push_back({nullptr, {source}, destination});
   if (tracked_.contains(account_of(source))) tracked_.insert(account_of(destination));
+}
+
+int History::record_view(int viewed) {
+  viewed_.push_back(viewed);
+  return static_cast<int>(viewed_.size()) - 1;
 }
 
 void History::mark(const Datum& tensor) {

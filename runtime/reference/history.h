@@ -29,6 +29,8 @@ class History {
   void record(const Node& node, std::span<const Datum> operands, const Datum& result);
   /// Call before the write happens.
   void record_write(const Datum& destination, const Datum& source);
+  /// Numbers a new view of the one numbered `viewed`, or of a tensor that is no view if that is -1.
+  int record_view(int viewed);
   /// For requires_grad_.
   void mark(const Datum& tensor);
 
@@ -52,6 +54,7 @@ class History {
 
   Walker& walker_;
   std::deque<Step> steps_;
+  std::vector<int> viewed_;  ///< By view.
   std::vector<std::shared_ptr<const void>> graphs_;
   /// The recorded values that still show each storage, and must be copied before it changes.
   std::map<const Storage*, std::vector<Datum*>> readers_;

@@ -13,7 +13,8 @@ struct Region {
       : account(variable.account),
         type(variable.tensor.type()),
         offset(variable.tensor.offset()),
-        capacity(static_cast<int64_t>(variable.tensor.storage()->bytes()) / size_of(type.dtype)) {}
+        capacity(static_cast<int64_t>(variable.tensor.storage()->bytes()) / size_of(type.dtype)),
+        is_repeated(variable.is_repeated) {}
 
   bool is_zero() const { return account->gradient.empty(); }
 
@@ -22,13 +23,13 @@ struct Region {
     for_each_offset(type.sizes, type.strides, offset, [&](int64_t at) { visit(account->gradient[at]); });
   }
 
-  /// Elements that share an address, as those of an expanded tensor do, add up there. The sum is then
-  /// rounded, as that of an add is.
+  /// Each sum is rounded, as that of an add is. But the elements of an expanded tensor, which add up where
+  /// they share an address, are terms of one reduction.
   void add(const Reals& values) const {
     account->gradient.resize(capacity);
     const double* next = values.data();
     for_each([&](double& entry) { entry += *next++; });
-    if (type.dtype != DType::f64)
+    if (type.dtype != DType::f64 && !is_repeated)
       for_each([&](double& entry) { entry = Scalar(entry).to(type.dtype).to_double(); });
   }
 
@@ -52,6 +53,7 @@ struct Region {
   TensorType type;
   int64_t offset;
   int64_t capacity;
+  bool is_repeated;
 };
 
 struct Tape::Step {

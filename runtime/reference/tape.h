@@ -21,6 +21,8 @@ struct Account {
 struct Variable {
   Tensor tensor;
   std::shared_ptr<Account> account = std::make_shared<Account>();
+  bool is_repeated = false;  ///< Whether it is an expanded tensor or a view of one.
+  int view = -1;             ///< Which of a History's views it is, if it does not own its account.
 };
 
 /// The primitives that ran, to be differentiated afterwards. Views are not recorded and writes are not

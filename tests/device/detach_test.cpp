@@ -37,26 +37,93 @@ TEST_CASE("a detached view keeps the gradient that was written through it") {
   }
 }
 
-TEST_CASE("lowering keeps the gradients of any three writes to a tensor and its detached views", "[host]") {
-  const std::string views =
-      "d = detach(z); e = detach(d); s = slice(z, 0, 1, 3, 1); t = slice(d, 0, 2, 4, 1)";
-  const std::string destinations = "zdest";
-  const Data arguments = tensors("f64[4] f64[]");
-  for (const char* root : {"z = mul(x, x)", "z = alias(x)"}) {
-    for (int choice = 0; choice < 5 * 5 * 5; ++choice) {
-      const std::string body = fmt::format(
-          "{}; {}; mul_({}, y); add_({}, sin(y)); mul_({}, exp(y)); return z, e, s, t, mul(d, d)", root,
-          views, destinations[choice % 5], destinations[choice / 5 % 5], destinations[choice / 25]);
-      INFO(body);
-      const auto graph = script("%x, %y", body);
-      for (const Stage stage : {Stage::functionalise, Stage::simplify}) {
-        const auto lowered = printed_after(stage, *graph, arguments);
-        CHECK_NOTHROW(testing::assert_equivalent(*lowered, *graph, arguments));
-        CHECK_NOTHROW(
-            testing::assert_close(gradients_of(*lowered, arguments), gradients_of(*graph, arguments)));
-      }
-    }
+TEST_CASE("a gradient inside a graph counts the uses before a write that leaves its input's gradient alone") {
+  const Data x{testing::tensor_of({2}, {1, 2})};
+  const std::pair<const char*, double> cases[] = {
+      {"neg_(z)", 8},
+      {"neg_(slice(z, 0, 0, 1, 1))", 8},
+      {"neg_(detach(d))", 8},
+      {"neg_(detach(slice(d, 0, 0, 1, 1)))", 8},
+      {"neg_(d); neg_(z)", 5},
+      {"neg_(slice(d, 0, 0, 1, 1)); neg_(detach(d))", 5},
+      {"neg_(d); neg_(detach(d))", 5},
+  };
+  for (const auto& [writes, slope] : cases) {
+    INFO(writes);
+    const auto graph =
+        script("%x", fmt::format("z = mul(x, 2); d = detach(z); requires_grad_(d, true); o = mul(d, 3); {}; "
+                                 "return grad([sum(add(o, mul(d, 5)))], [d])",
+                                 writes));
+    testing::assert_close(flatten(interpret(*graph, x).results)[0], testing::tensor_of({2}, {slope, slope}));
+    CHECK_NOTHROW(testing::check_trace(*graph, x, {.devices = devices()}));
   }
+}
+
+TEST_CASE("a gradient inside a graph, by a view, counts the uses of that view since its latest write") {
+  const Data x{testing::tensor_of({3}, {1, 2, 3})};
+  const std::pair<const char*, double> cases[] = {
+      {"neg(z)", 8},
+      {"neg_(detach(z))", 8},
+      {"neg_(detach(v))", 8},
+      {"neg_(detach(slice(v, 0, 0, 1, 1)))", 8},
+      {"neg_(z)", 5},
+      {"neg_(v)", 5},
+      {"neg_(slice(v, 0, 0, 1, 1))", 5},
+      {"neg_(v); neg_(detach(z))", 5},
+  };
+  for (const auto& [between, slope] : cases) {
+    INFO(between);
+    const auto graph = script(
+        "%x",
+        fmt::format("z = mul(x, 2); requires_grad_(z, true); v = slice(z, 0, 0, 2, 1); o = mul(v, 3); {}; "
+                    "return grad([add(sum(add(o, mul(flip(unsqueeze(v, 0), [1]), 5))), sum(z))], [v])",
+                    between));
+    testing::assert_close(flatten(interpret(*graph, x).results)[0], testing::tensor_of({2}, {slope, slope}));
+    CHECK_NOTHROW(testing::check_trace(*graph, x, {.devices = devices()}));
+  }
+}
+
+/// A tensor z, and five views of it that have one letter each.
+constexpr std::string_view views =
+    "d = detach(z); e = detach(d); s = slice(z, 0, 1, 3, 1); t = slice(d, 0, 2, 4, 1); u = detach(s)";
+
+/// Calls `check` with every choice of three of those tensors.
+void for_any_three(const std::function<void(char, char, char)>& check) {
+  constexpr std::string_view names = "zdestu";
+  for (const char a : names)
+    for (const char b : names)
+      for (const char c : names) check(a, b, c);
+}
+
+void check_lowered(const std::string& body) {
+  INFO(body);
+  const Data arguments = tensors("f64[4] f64[]");
+  const auto graph = script("%x, %y", body);
+  for (const Stage stage : {Stage::functionalise, Stage::simplify}) {
+    const auto lowered = printed_after(stage, *graph, arguments);
+    CHECK_NOTHROW(testing::assert_close(
+        Datum::list(flatten(interpret(*lowered, testing::copy_arguments(arguments)).results)),
+        Datum::list(flatten(interpret(*graph, testing::copy_arguments(arguments)).results))));
+    CHECK_NOTHROW(testing::assert_close(gradients_of(*lowered, arguments), gradients_of(*graph, arguments)));
+  }
+}
+
+TEST_CASE("lowering keeps the gradients of any three writes to a tensor and its detached views", "[host]") {
+  for (const char* root : {"z = mul(x, x)", "z = alias(x)"})
+    for_any_three([&](char a, char b, char c) {
+      check_lowered(fmt::format(
+          "{}; {}; mul_({}, y); add_({}, sin(y)); mul_({}, exp(y)); return z, e, s, t, u, mul(d, d)", root,
+          views, a, b, c));
+    });
+}
+
+TEST_CASE("lowering keeps a gradient inside a graph, by any detached view after any two writes", "[host]") {
+  for_any_three([&](char a, char b, char by) {
+    check_lowered(fmt::format(
+        "z = mul(x, x); {0}; p = sum(sin({3})); mul_({1}, y); q = sum(exp({3})); add_({2}, sin(y)); "
+        "return grad([add(add(p, q), add(sum(cos({3})), sum(add(mul(z, 3), d))))], [{3}])",
+        views, a, b, by));
+  });
 }
 
 }  // namespace

@@ -210,6 +210,10 @@ TEST_CASE("the evaluator rounds each sum of gradients, as PyTorch and compiled c
   const Data x = tensors("bf16[2]");
   CHECK(first_element(interpret_with_gradients(*graph, x, {0}, {}).gradients[0]) == 0);
   CHECK_NOTHROW(testing::check_trace(*graph, x, {.devices = devices()}));
+
+  // But 256 + 1 is 256, so the rows of an expanded tensor must not be added one by one.
+  const auto rows = script("%x", "return stack(unbind(expand(x, [400, 2]), 0), 0)");
+  CHECK(first_element(interpret_with_gradients(*rows, x, {0}, {}).gradients[0]) == 400);
 }
 
 TEST_CASE("a result that is cut from a larger temporary starts its own memory") {
