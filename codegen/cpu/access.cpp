@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdlib>
 
 #include "codegen/cpu/ops.h"
@@ -380,7 +381,7 @@ Reg Access::points_before_line(int axis, const Reg& begin) {
   return {};
 }
 
-void Access::prefetch(int i, const Reg& distance) {
+void Access::prefetch(int i, const Reg& distance, double steps) {
   const Instr& instr = kernel_.body[i];
   if (!instr.is_access() || instr.mask >= 0 || lanes.mask || strides(i)[lanes.axis] != 1 ||
       redirections_.contains(i) || !instr.indirect.empty())
@@ -388,7 +389,7 @@ void Access::prefetch(int i, const Reg& distance) {
   w_.name_after("ahead");
   const auto ask = [&] {
     cpu::prefetch(advance(address(i), stored_element_of(instr.dtype), distance),
-                  lanes.width * lanes.parts * size_of(instr.dtype));
+                  static_cast<int>(std::ceil(steps * lanes.width * lanes.parts) * size_of(instr.dtype)));
   };
   const Reg cached = instr.code == Code::store ? stays_cached(i) : Reg();
   cached ? w_.branch(cached, ask) : ask();

@@ -68,8 +68,8 @@ class Access {
   Reg active(const Reg& mask);
 
   /// Asks for the elements `distance` beyond those of instruction i, if it loads whole, contiguous vectors or
-  /// stores them through the caches. They need not exist.
-  void prefetch(int i, const Reg& distance);
+  /// stores them through the caches: as many as `steps` steps take. They need not exist.
+  void prefetch(int i, const Reg& distance, double steps = 1);
 
   /// How many points along `axis`, from `begin` on, lie before a row's first whole cache line, if the box's
   /// rows are long and are stored past the caches; else 0. Empty if that cannot be so at any size.
@@ -125,7 +125,8 @@ class Access {
 Reg load(const Reg& pointer, RegType type);
 void store(const Reg& pointer, const Reg& value);
 /// Asks for the lines of `bytes` from `pointer` on, which need not exist. They wait in the second cache,
-/// which can have more of them on the way than the first.
+/// which can have more of them on the way than the first. On main memory it pays to ask for a line more than
+/// once, as if a busy processor dropped some requests.
 void prefetch(const Reg& pointer, int bytes = 1);
 
 }  // namespace braze::detail::cpu

@@ -12,10 +12,11 @@ namespace {
 
 /// Columns whose partial results stay in the first cache meanwhile.
 constexpr int64_t band_columns = 4096;
+constexpr int64_t long_row = 256;
 
 /// Rows side by side touch the partial results less often, but main memory delivers long rows faster in turn.
 int64_t band_rows(const Kernel& kernel) {
-  constexpr int64_t most_points_in_cache = 1 << 20, long_row = 256;
+  constexpr int64_t most_points_in_cache = 1 << 20;
   return numel(kernel.sizes) > most_points_in_cache && kernel.sizes[kernel.outer - 1] >= long_row ? 1 : 8;
 }
 
@@ -54,20 +55,28 @@ class Columns {
 
 }  // namespace
 
+bool streams_long_rows(const Kernel& kernel) {
+  const bool has_columns = kernel.schedule == Schedule::column && kernel.outer > (kernel.chunks ? 1 : 0);
+  return has_columns && !is_short(kernel) && kernel.sizes[kernel.outer - 1] >= long_row &&
+         is_bound_by_memory(kernel);
+}
+
 void write_bands(Loops& loops, const Pass& pass, const Pass& finish) {
   const Kernel& kernel = loops.kernel;
   const int across = kernel.outer - 1, last = static_cast<int>(kernel.sizes.size()) - 1;
   const Accumulators sums(loops, pass);
   const Columns partials(loops, "partials", sums.empty_partials(1)),
       totals(loops, "totals", sums.empty_totals(1));
+  const int requests = streams_long_rows(kernel) ? 3 : 1;  // For each line; see cpu::prefetch.
   const auto band = [&](const Reg& top, const Reg& bottom) {
     loops.vectors(across, [&] {
       loops.body.compute(pass.once);
       // Only bands of one row need this, and the others should not pay for it in every row.
       loops.body.inside(last, top, [&] {
-        for (const int i : pass.loop)
-          if (is_streamed(kernel.body[i], across))
-            loops.access.prefetch(i, bytes_ahead / size_of(kernel.body[i].dtype));
+        for (int request = requests; request > 0; --request)
+          for (const int i : pass.loop)
+            if (is_streamed(kernel.body[i], across))
+              loops.access.prefetch(i, bytes_ahead * request / requests / size_of(kernel.body[i].dtype));
       });
       partials.store(loops.points(last, top, bottom, partials.load(), [&](const Regs& now) {
         loops.body.run(pass.loop);

@@ -31,6 +31,23 @@ int affordable_parts(const Kernel& kernel) {
   return cost <= 160 ? 4 : cost <= 300 ? 2 : 1;
 }
 
+/// Of the tensors that have an element of their own for each point.
+int64_t bytes_per_point(const Kernel& kernel) {
+  int64_t bytes = 0;
+  for (const Instr& instr : kernel.body)
+    if (instr.is_access() && instr.indirect.empty() && std::ranges::count(instr.at.strides, 0) == 0)
+      bytes += size_of(instr.dtype);
+  return bytes;
+}
+
+/// The fewest vectors that cover a cache line of every tensor.
+int parts_of_line(const Kernel& kernel, int width) {
+  int narrowest = 8;
+  for (const Instr& instr : kernel.body)
+    if (instr.is_access()) narrowest = std::min<int>(narrowest, size_of(instr.dtype));
+  return std::max(1, 64 / (width * narrowest));
+}
+
 int unroll_of(const Kernel& kernel, int width) {
   // A step that asks for more cache lines than can be in flight waits for them before it does any arithmetic.
   constexpr int64_t most_bytes_in_flight = int64_t{24} * 64;
@@ -39,6 +56,9 @@ int unroll_of(const Kernel& kernel, int width) {
     if (kernel.schedule == Schedule::pointwise && is_streamed(instr, kernel.outer - 1))
       bytes += size_of(instr.dtype);
   int wanted = std::min(affordable_parts(kernel), 4 * bytes * width > most_bytes_in_flight ? 2 : 4);
+  // Main memory does best when tensors take turns line by line. But a row's sum must keep its order.
+  if (kernel.schedule == Schedule::pointwise ? is_bound_by_memory(kernel) : streams_long_rows(kernel))
+    wanted = std::min(wanted, parts_of_line(kernel, width));
   if (suits_squares(kernel)) wanted = std::min(wanted, square_side / width);
   // Many short rows would never reach the unrolled loop.
   const int64_t length = kernel.lanes_are_inner() ? kernel.sizes.back() : kernel.sizes[kernel.outer - 1];
@@ -64,6 +84,17 @@ int cost_of(const Nest& nest) {
   int cost = 0;
   for (const Instr& instr : nest.body) cost += cost_of(instr);
   return cost;
+}
+
+bool exceeds_caches(const Kernel& kernel) {
+  constexpr int64_t most_bytes_in_cache = int64_t{24} << 20;
+  const int64_t bytes = bytes_per_point(kernel);
+  return bytes != 0 && numel(kernel.sizes) > most_bytes_in_cache / bytes;
+}
+
+bool is_bound_by_memory(const Kernel& kernel) {
+  constexpr int most_cost_per_byte = 2;
+  return exceeds_caches(kernel) && cost_of(kernel) <= most_cost_per_byte * bytes_per_point(kernel);
 }
 
 Loops::Loops(const Kernel& kernel, Writer& writer, Program& program)
@@ -128,6 +159,15 @@ Writer::Exit Loops::whole_vectors(int axis, const Reg& begin, const Reg& end, co
                                   const Step& step) {
   access.lanes = {axis, width, unroll};
   return along(axis, begin, end - (width * unroll - 1), width * unroll, carried, step);
+}
+
+void Loops::whole_steps(int axis, const Reg& begin, int64_t points, const std::function<void()>& step) {
+  access.lanes = {axis, width, unroll};
+  if (points == int64_t{width} * unroll)
+    body.inside(axis, begin, step);
+  else
+    whole_vectors(axis, begin, begin + points, {}, without_carried(step));
+  access.lanes = {};
 }
 
 Regs Loops::masked_vectors(int axis, const Reg& begin, const Reg& end, const Regs& carried,

@@ -26,6 +26,8 @@ class Loops {
   /// Only the first of those loops.
   Writer::Exit whole_vectors(int axis, const Reg& begin, const Reg& end, const Regs& carried,
                              const Step& step);
+  /// The same over a fixed number of points, which is a multiple of a step's.
+  void whole_steps(int axis, const Reg& begin, int64_t points, const std::function<void()>& step);
   /// Only the second, which is less code. `end - begin` must fit in 32 bits.
   Regs masked_vectors(int axis, const Reg& begin, const Reg& end, const Regs& carried, const Step& step);
   /// Both loops, for a step that carries nothing and may start at any point. If that lets the unrolled loop
@@ -60,6 +62,13 @@ class Loops {
 /// Roughly, the vector instructions of one line of a body, and of one run through the whole.
 int cost_of(const Instr& instr);
 int cost_of(const Nest& nest);
+/// Whether a kernel moves more memory than the caches hold. It may then have other code, which gives the same
+/// bits.
+bool exceeds_caches(const Kernel& kernel);
+/// That, and whether it does little with each byte.
+bool is_bound_by_memory(const Kernel& kernel);
+/// That too, for a column kernel with many long rows.
+bool streams_long_rows(const Kernel& kernel);
 
 /// The side of the smallest tile. No step is longer in a kernel that may use it, whatever its sizes.
 inline constexpr int square_side = 32;
@@ -67,6 +76,8 @@ bool suits_squares(const Kernel& kernel);
 
 /// How far ahead of a streamed load its memory is asked for.
 inline constexpr int64_t bytes_ahead = 4096;
+/// The same if the kernel is bound by memory, and so has few lines that have arrived and wait.
+inline constexpr int64_t bytes_just_ahead = 1536;
 /// Whether `instr` is a load that runs along `axis` and reads each element once.
 bool is_streamed(const Instr& instr, int axis);
 /// For one step along the last axis of a pointwise kernel.

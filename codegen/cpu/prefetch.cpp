@@ -37,16 +37,17 @@ bool is_streamed(const Instr& instr, int axis) {
          std::ranges::count(instr.at.strides, 0) == 0;
 }
 
-// The processor's own prefetching is the better for a light body. It falls behind where arithmetic fills the
-// queues, and on many pieces of a row side by side, which therefore fetch the next row in the order of
-// memory.
+// Within the caches, the processor's own prefetching is the better for a light body. It falls behind on main
+// memory, where arithmetic fills the queues, and on many pieces of a row side by side, which therefore fetch
+// the next row in the order of memory.
 void prefetch_operands(Loops& loops) {
   constexpr int least_cost_per_access = 6;
   const Kernel& kernel = loops.kernel;
   Access& access = loops.access;
   const int64_t accesses = std::ranges::count_if(kernel.body, &Instr::is_access);
   if (access.lanes.mask || accesses > most_prefetching_accesses) return;
-  const bool is_heavy = cost_of(kernel) >= least_cost_per_access * accesses;
+  const bool is_waiting = is_bound_by_memory(kernel),
+             is_heavy = cost_of(kernel) >= least_cost_per_access * accesses;
   for (const int i : loops.body.all()) {
     const Instr& load = kernel.body[i];
     if (!is_streamed(load, kernel.outer - 1)) continue;
@@ -57,6 +58,8 @@ void prefetch_operands(Loops& loops) {
           std::max(count * length, near) + before * (int64_t{loops.width} * loops.unroll - length);
       access.prefetch(
           i, access.parameter(fmt::format("v{}.ahead", i), ahead) + access.indices.back() * (count - 1));
+    } else if (is_waiting) {
+      access.prefetch(i, bytes_just_ahead / size_of(load.dtype));
     } else if (is_heavy) {
       access.prefetch(i, near);
     }

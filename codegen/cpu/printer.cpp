@@ -41,6 +41,9 @@ Program print(const Kernel& scheduled, const Target& target) {
     program.cuts.push_back({kernel.sizes[axis], 1, kernel.sizes[axis]});
   }
 
+  program.splits_freely = kernel.schedule == Schedule::pointwise || kernel.schedule == Schedule::tiled ||
+                          kernel.schedule == Schedule::row || kernel.schedule == Schedule::row_scan;
+
   Writer writer(target);
   writer.define(fmt::format("i32 @{}(ptr %buffers, ptr %scalars, ptr %parameters, ptr %scratch, ptr %box)",
                             program.entry),

@@ -27,9 +27,10 @@ struct Program {
   std::string entry;                ///< The name of the Entry function.
   std::vector<int64_t> parameters;  ///< Sizes, strides and offsets.
   std::vector<Cut> cuts;
-  int64_t scratch_bytes = 0;  ///< For each thread, aligned to 64.
-  bool streams = false;       ///< Whether it may store past the caches, and needs a fence afterwards.
-  double cycles = 0;          ///< A rough cost of the whole kernel.
+  int64_t scratch_bytes = 0;   ///< For each thread, aligned to 64.
+  bool streams = false;        ///< Whether it may store past the caches, and needs a fence afterwards.
+  bool splits_freely = false;  ///< Whether many boxes take no longer than a few. Narrow columns do.
+  double cycles = 0;           ///< A rough cost of the whole kernel.
 };
 
 /// The graph's names appear only in comments that fill a line.

@@ -18,6 +18,30 @@ bool uses(const Kernel& kernel, const Pass& pass, int value) {
   return found;
 }
 
+int cost_of(const Kernel& kernel, const Pass& pass) {
+  int cost = 0;
+  for (const int i : pass.loop) cost += cpu::cost_of(kernel.body[i]);
+  return cost;
+}
+
+/// While stores to main memory fill the processor's queue, one that keeps a value costs more than a few
+/// loads.
+std::vector<Pass> choose_passes(const Kernel& kernel) {
+  constexpr int cost_of_keeping = 8;
+  std::vector<Pass> keeping = passes(kernel, Reuse::keep);
+  if (kernel.schedule != Schedule::row || !exceeds_caches(kernel)) return keeping;
+  std::vector<Pass> recomputing = passes(kernel, Reuse::recompute);
+  int saved = 0;
+  for (size_t p = 0; p < keeping.size(); ++p)
+    saved += cost_of(kernel, keeping[p]) + cost_of_keeping * static_cast<int>(keeping[p].kept.size()) -
+             cost_of(kernel, recomputing[p]);
+  const auto is_plain = [](const Instr& instr) {
+    return instr.code != Code::load ||
+           (instr.mask < 0 && instr.indirect.empty() && std::abs(instr.at.strides.back()) <= 1);
+  };
+  return saved >= 0 && std::ranges::all_of(kernel.body, is_plain) ? recomputing : keeping;
+}
+
 /// Writes the passes of a kernel for one outer point, or for one vector of them.
 class Sweeps {
  public:
@@ -28,7 +52,7 @@ class Sweeps {
         body_(loops.body),
         along_rows_(along_rows),
         last_(static_cast<int>(kernel_.sizes.size()) - 1),
-        passes_(passes(kernel_, Reuse::keep)) {
+        passes_(choose_passes(kernel_)) {
     assign_homes();
   }
 
@@ -61,7 +85,10 @@ class Sweeps {
     const Pass& pass = passes_[p];
     auto step = [&](const Regs& partials) {
       restore(p);
-      along_rows_ ? prefetch_later_row(p) : prefetch_columns(pass);
+      if (!along_rows_)
+        prefetch_columns(pass);
+      else
+        passes_.size() < 3 ? prefetch_along_row() : prefetch_later_row(p);
       body_.run(pass.loop);
       for (const int i : pass.kept) {
         if (!loads_again(i)) access_.store_vectors(kept_address(i), body_.value(i));
@@ -79,35 +106,38 @@ class Sweeps {
   }
 
   /// Memory would idle during the later sweeps, so each fetches a share of a later row, in these
-  /// proportions. The slow ones take two: the heavy ones, such as a softmax's exp, or else one that writes.
+  /// proportions. The heavy ones take two, such as a softmax's exp.
   std::vector<int> prefetch_shares() const {
     constexpr int least_heavy_cost = 16;
     std::vector<int> shares(passes_.size() - 1, 1);
-    for (size_t p = 0; p + 1 < shares.size(); ++p) {
-      int cost = 0;
-      for (const int i : passes_[p].loop) cost += cost_of(kernel_.body[i]);
-      if (cost >= least_heavy_cost) shares[p] = 2;
-    }
-    const auto is_store = [&](int i) { return kernel_.body[i].code == Code::store; };
-    if (std::ranges::max(shares) == 1 && std::ranges::any_of(passes_[shares.size() - 1].loop, is_store))
-      shares.back() = 2;
+    for (size_t p = 0; p + 1 < shares.size(); ++p)
+      if (cost_of(kernel_, passes_[p]) >= least_heavy_cost) shares[p] = 2;
     return shares;
   }
 
+  void prefetch_along_row() {
+    if (!is_bound_by_memory(kernel_)) return;
+    for (const int i : passes_[0].loop)
+      if (is_streamed(kernel_.body[i], last_))
+        access_.prefetch(i, bytes_just_ahead / size_of(kernel_.body[i].dtype));
+  }
+
   void prefetch_later_row(int p) {
-    if (passes_.size() < 3 || access_.lanes.mask) return;
+    if (access_.lanes.mask) return;
     const std::vector<int> shares = prefetch_shares();
     const int rows = kernel_.outer - 1, before = std::reduce(shares.begin(), shares.begin() + p),
               whole = std::reduce(shares.begin(), shares.end());
     const Reg& index = access_.indices[last_];
     const Reg shift = map("udiv #0, $1", {access_.size(last_) * before + index * shares[p], whole}) - index;
+    const double steps = exceeds_caches(kernel_) ? 2 : static_cast<double>(shares[p]) / whole;
     for (const int i : passes_[0].loop) {
       const Instr& load = kernel_.body[i];
       if (load.code != Code::load || load.at.strides[rows] == 0) continue;
       // If rows are short, the next one is too near to arrive in time.
       const int64_t rows_ahead = 1 + (bytes_ahead - 1) / (kernel_.inner_points() * size_of(load.dtype));
       access_.prefetch(
-          i, access_.parameter(fmt::format("v{}.ahead", i), rows_ahead * load.at.strides[rows]) + shift);
+          i, access_.parameter(fmt::format("v{}.ahead", i), rows_ahead * load.at.strides[rows]) + shift,
+          steps);
     }
   }
 

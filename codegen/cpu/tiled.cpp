@@ -4,9 +4,8 @@
 
 #include <algorithm>
 
-#include "codegen/cpu/loops.h"
 #include "codegen/cpu/ops.h"
-#include "codegen/cpu/transpose.h"
+#include "codegen/cpu/squares.h"
 
 namespace braze::detail::cpu {
 namespace {
@@ -14,17 +13,17 @@ namespace {
 struct Tile {
   int64_t rows, columns;
   /// Where the body prefetches, since a tile's rows are too short for the processor to see the next coming.
-  int64_t rows_ahead, columns_ahead;
+  int64_t rows_ahead;
 };
 
 /// For a kernel that fits in the caches.
-constexpr Tile cached_tile{256, 64, 8, 0};
+constexpr Tile cached_tile{256, 64, 8};
 /// For a larger one. If it covers whole rows, all but the transposed tensors are walked in the order of
 /// memory.
-constexpr Tile wide_tile{512, 512, 2, 0};
+constexpr Tile wide_tile{512, 512, 2};
 /// For longer rows. It is so small that all tensors' lines, for the tiles to its right, are on the way at
 /// once, and yet fit in the few sets of the second cache that a pitch of a power of two leaves them.
-constexpr Tile square_tile{square_side, square_side, 0, int64_t{2} * square_side};
+constexpr Tile square_tile{square_side, square_side, 0};
 
 /// A tile's copy in scratch memory is padded, to spread columns over the cache's sets.
 constexpr int64_t tile_pitch = wide_tile.columns + 16;
@@ -43,12 +42,6 @@ Tile choose_tile(const Kernel& kernel, int64_t copies) {
   return tile;
 }
 
-/// A transposed operand or result.
-struct Staged {
-  DType dtype;
-  Matrix memory, copy;
-};
-
 /// Gives instruction i a copy of the box, of at most `rows` rows, in place of its own memory.
 Staged stage(Loops& loops, int i, int64_t rows) {
   Access& access = loops.access;
@@ -57,7 +50,7 @@ Staged stage(Loops& loops, int i, int64_t rows) {
   loops.w.name_after("tile");
   access.indices[down] = access.begin(down);
   access.indices[across] = access.begin(across);
-  const Staged staged{dtype,
+  const Staged staged{i,
                       {access.address(i), access.stride(i, across)},
                       {access.scratch(fmt::format("v{}.tile", i), rows * tile_pitch * size_of(dtype)),
                        loops.w.constant(Element::i64, tile_pitch)}};
@@ -70,18 +63,21 @@ Staged stage(Loops& loops, int i, int64_t rows) {
   return staged;
 }
 
-/// A step along row r of a square tile asks for row r of a later one, as it lies in a transposed tensor.
-void prefetch_square(Loops& loops, const Staged& staged, const Reg& columns_ahead) {
+/// The rows of any box whose transposed tensors are in their copies.
+void write_tile(Loops& loops, const Tile& tile) {
   Access& access = loops.access;
-  const int across = loops.kernel.outer - 1, down = across - 1, size = size_of(staged.dtype);
-  const Reg row = access.indices[down] - access.begin(down) + columns_ahead,
-            column = access.indices[across] - access.begin(across);
-  const Reg first =
-      advance(staged.memory.start, stored_element_of(staged.dtype), row * staged.memory.pitch + column);
-  const int bytes = loops.width * loops.unroll * size;
-  prefetch(first, bytes);
-  // If the row starts inside a line, it ends in one more.
-  prefetch(advance(first, Element::i8, bytes - 1));
+  const int across = loops.kernel.outer - 1, down = across - 1;
+  const auto step = [&] {
+    for (const int i : loops.body.all()) {
+      const Instr& instr = loops.kernel.body[i];
+      if (instr.code != Code::load || instr.at.strides[down] == 0) continue;
+      access.prefetch(
+          i, access.parameter(fmt::format("v{}.ahead", i), instr.at.strides[down] * tile.rows_ahead));
+    }
+    loops.body.run(loops.body.all());
+  };
+  loops.outer(
+      across, [&] { loops.aligned_vectors(across, access.begin(across), access.end(across), step); }, down);
 }
 
 }  // namespace
@@ -106,48 +102,37 @@ void write_tiled(Loops& loops) {
       transposed.push_back(i);
   }
   const Tile tile = choose_tile(kernel, std::ssize(transposed));
-  const bool is_square = tile.columns_ahead != 0;
+  const bool is_square = tile.columns == square_side;
   // The next tile must be the one to the right, and not that of the next matrix.
   for (int axis = 0; is_square && axis < down; ++axis) loops.program.cuts[axis].longest = 1;
   loops.program.cuts[down] = {kernel.sizes[down], std::min(tile_grain, tile.rows), tile.rows};
   loops.program.cuts[across] = {kernel.sizes[across], std::min(tile_grain, tile.columns), tile.columns};
 
-  std::vector<Staged> loads, stores;
-  const auto step = [&] {
-    const auto prefetch_all = [&](Code code) {
-      for (const int i : loops.body.all()) {
-        const Instr& instr = kernel.body[i];
-        if (instr.code != code || instr.at.strides[down] == 0) continue;
-        access.prefetch(i, access.parameter(fmt::format("v{}.ahead", i),
-                                            instr.at.strides[down] * tile.rows_ahead + tile.columns_ahead));
-      }
-    };
-    prefetch_all(Code::load);
-    if (!access.lanes.mask) {
-      const Reg ahead = access.parameter("columns.ahead", tile.columns_ahead);
-      loops.w.branch(ahead != 0, [&] {
-        prefetch_all(Code::store);
-        for (const Staged& staged : loads) prefetch_square(loops, staged, ahead);
-        for (const Staged& staged : stores) prefetch_square(loops, staged, ahead);
-      });
-    }
-    loops.body.run(loops.body.all());
-  };
-
   loops.outer(down, [&] {
-    for (const int i : transposed) {
-      (kernel.body[i].code == Code::load ? loads : stores)
-          .push_back(stage(loops, i, std::min(tile.rows, kernel.sizes[down])));
-    }
+    std::vector<Staged> staged;
+    for (const int i : transposed) staged.push_back(stage(loops, i, std::min(tile.rows, kernel.sizes[down])));
     const Reg rows = access.end(down) - access.begin(down),
               columns = access.end(across) - access.begin(across);
-    const Reg lines_ahead = access.parameter("lines.ahead", is_square ? 0 : 4);
-    for (const Staged& staged : loads)
-      transpose(stored_element_of(staged.dtype), staged.memory, staged.copy, columns, rows, lines_ahead);
-    loops.outer(
-        across, [&] { loops.aligned_vectors(across, access.begin(across), access.end(across), step); }, down);
-    for (const Staged& staged : stores)
-      transpose(stored_element_of(staged.dtype), staged.copy, staged.memory, rows, columns, lines_ahead);
+    const auto through_copies = [&](const std::function<void()>& write) {
+      const Reg lines_ahead = access.parameter("lines.ahead", is_square ? 0 : 4);
+      for (const auto& [i, memory, copy] : staged)
+        if (kernel.body[i].code == Code::load)
+          transpose(stored_element_of(kernel.body[i].dtype), memory, copy, columns, rows, lines_ahead);
+      write();
+      for (const auto& [i, memory, copy] : staged)
+        if (kernel.body[i].code == Code::store)
+          transpose(stored_element_of(kernel.body[i].dtype), copy, memory, rows, columns, lines_ahead);
+    };
+    const auto any_tile = [&] { write_tile(loops, tile); };
+    if (staged.empty() || !suits_squares(kernel)) return through_copies(any_tile);
+
+    const Reg side = access.parameter("square.side", is_square ? square_side : 0);
+    if (fits_registers(loops, staged))
+      loops.w.branch((columns == side) & (rows == side), [&] { write_square_in_registers(loops, staged[0]); },
+                     [&] { through_copies(any_tile); });
+    else
+      through_copies(
+          [&] { loops.w.branch(columns == side, [&] { write_square(loops, staged); }, any_tile); });
   });
 }
 

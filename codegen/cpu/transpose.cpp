@@ -53,14 +53,8 @@ void write_function(Writer& w, Element element) {
   };
   auto whole_tile = [&](const Reg& top, const Reg& left) {
     w.branch(distance != 0, [&] { prefetch_later_tile(top, left); });
-    Regs tile;
-    Reg pointer = at(from, top, left);
-    for (int row = 0; row < side; ++row) {
-      if (row > 0) pointer = advance(pointer, element, from.pitch);
-      tile.push_back(load(pointer, {element, side}));
-    }
-    transpose_registers(tile);
-    pointer = at(to, left, top);
+    const Regs tile = load_transposed(element, {at(from, top, left), from.pitch}, side);
+    Reg pointer = at(to, left, top);
     for (int row = 0; row < side; ++row) {
       if (row > 0) pointer = advance(pointer, element, to.pitch);
       store(pointer, tile[row]);
@@ -83,6 +77,17 @@ void write_function(Writer& w, Element element) {
 }
 
 }  // namespace
+
+Regs load_transposed(Element element, const Matrix& from, int side) {
+  Regs rows;
+  Reg pointer = from.start;
+  for (int row = 0; row < side; ++row) {
+    if (row > 0) pointer = advance(pointer, element, from.pitch);
+    rows.push_back(load(pointer, {element, side}));
+  }
+  transpose_registers(rows);
+  return rows;
+}
 
 void transpose(Element element, const Matrix& from, const Matrix& to, const Reg& rows, const Reg& columns,
                const Reg& lines_ahead) {

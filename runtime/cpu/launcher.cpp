@@ -12,6 +12,9 @@ namespace {
 
 /// In the units of Program::cycles: a few times what it costs to hand work to a waiting thread.
 constexpr double cycles_per_thread = 12000;
+/// A piece that another thread may take over is long enough to hide that its memory starts cold.
+constexpr double cycles_per_piece = 100000;
+constexpr int64_t most_pieces = 32;
 
 /// Axes are bits of a word elsewhere, so there are no more.
 constexpr int most_axes = 64;
@@ -36,7 +39,8 @@ class CpuLauncher final : public Launcher {
         entry_(reinterpret_cast<Entry>(const_cast<void*>(code_.get()))),
         allocator_(allocator),
         cells_(program_.cuts.size() + 1, 1),
-        most_threads_(static_cast<int64_t>(std::clamp(program_.cycles / cycles_per_thread, 1.0, 1e6))) {
+        most_threads_(static_cast<int64_t>(std::clamp(program_.cycles / cycles_per_thread, 1.0, 1e6))),
+        whole_pieces_(static_cast<int64_t>(std::min(program_.cycles / cycles_per_piece, 1e6))) {
     for (size_t axis = program_.cuts.size(); axis-- > 0;) {
       const Cut& cut = program_.cuts[axis];
       cells_[axis] = cells_[axis + 1] * ((cut.size + cut.grain - 1) / cut.grain);
@@ -51,7 +55,9 @@ class CpuLauncher final : public Launcher {
         bytes == 0 ? nullptr : static_cast<std::byte*>(allocator_.allocate(bytes)), release);
 
     std::atomic<int32_t> fault = pending_fault;
-    parallel_ranges(cells_[0], parts, [&](int part, int64_t begin, int64_t end) {
+    const int64_t pieces =
+        parts > 1 && program_.splits_freely ? std::min(most_pieces, whole_pieces_ / parts) : 1;
+    balanced_ranges(cells_[0], parts, pieces, [&](int part, int64_t begin, int64_t end) {
       Call call;
       call.buffers = buffers.data();
       call.scalars = scalars.data();
@@ -105,7 +111,7 @@ class CpuLauncher final : public Launcher {
   Entry entry_;
   Allocator& allocator_;
   std::vector<int64_t> cells_;  ///< For each axis, in it and the later ones together; then 1.
-  int64_t most_threads_;
+  int64_t most_threads_, whole_pieces_;
 };
 
 }  // namespace

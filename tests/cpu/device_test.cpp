@@ -191,6 +191,22 @@ TEST_CASE("the host's pool gets the large kernels, and small ones stay on the ca
   CHECK_THROWS_WITH(set_threads(-1), mentions("negative"));
 }
 
+TEST_CASE("a thread that starts late finds its pieces done, and no item is done twice") {
+  const int parts = GENERATE(2, 3, 70);
+  set_threads(parts);
+  set_parallel_for([](int count, Task task, void* context) {
+    for (int i = count; i-- > 0;) task(context, i);
+  });
+  std::vector<int> runs(1009);
+  balanced_ranges(std::ssize(runs), parts, 5, [&](int part, int64_t begin, int64_t end) {
+    CHECK(part == parts - 1);
+    for (int64_t i = begin; i < end; ++i) ++runs.at(i);
+  });
+  set_parallel_for(nullptr);
+  set_threads(0);
+  CHECK(std::ranges::count(runs, 1) == std::ssize(runs));
+}
+
 TEST_CASE("the child of a fork runs serially") {
   if (lacks_llvm()) return;
   set_threads(2);

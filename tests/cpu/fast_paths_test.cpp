@@ -74,7 +74,8 @@ TEST_CASE("rows that start anywhere in a cache line are stored past the caches")
 
 TEST_CASE("large transposes are right in square tiles and in wide ones") {
   if (lacks_llvm()) return;
-  const Shape sizes = GENERATE(Shape{3, 201, 1777}, Shape{2, 1024, 2064}, Shape{2, 1201, 451});
+  const Shape sizes =
+      GENERATE(Shape{3, 201, 1777}, Shape{2, 1024, 2064}, Shape{2, 1201, 451}, Shape{2, 1301, 1333});
   const int64_t rows = sizes[1], columns = sizes[2], matrix = rows * columns;
   const Shape transposed{matrix, 1, rows};
   std::vector<float> x = counting(numel(sizes));
@@ -90,6 +91,58 @@ TEST_CASE("large transposes are right in square tiles and in wide ones") {
   storing.store(storing.load(DType::f32, storing.dense()), {0, transposed});
   CHECK(mistakes(storing, x,
                  [&](int64_t i) { return x[i - i % matrix + i % rows * columns + i % matrix / rows]; }) == 0);
+}
+
+TEST_CASE("the code for main memory gives the same bits as the code for the caches") {
+  if (lacks_llvm()) return;
+  constexpr int64_t length = 3001, few = 67, many = 35 * few;
+  using Describe = Sketch (*)(int64_t rows);
+  const Describe describe = GENERATE(
+      as<Describe>(),
+      [](int64_t rows) {
+        Sketch k(Schedule::pointwise, {rows, length}, 2);
+        k.store(k.apply(Pointwise::neg, {k.load(DType::f32, k.dense())}), k.dense());
+        return k;
+      },
+      [](int64_t rows) {
+        Sketch k(Schedule::row, {rows, length}, 1);
+        const int x = k.load(DType::f32, k.dense()), square = k.apply(Pointwise::mul, {x, x});
+        const int centred = k.apply(Pointwise::sub, {square, k.reduce(Reduction::sum, square)});
+        k.store(k.apply(Pointwise::div, {centred, k.reduce(Reduction::sum, centred)}), k.dense());
+        return k;
+      },
+      [](int64_t rows) {
+        Sketch k(Schedule::row, {rows, length}, 1);
+        k.store(k.reduce(Reduction::sum, k.load(DType::f32, k.dense())), {0, {1, 0}});
+        return k;
+      },
+      [](int64_t rows) {  // Sums down `rows` columns, which repeat as the others' rows do.
+        Sketch k(Schedule::column, {rows, length}, 1);
+        k.store(k.reduce(Reduction::sum, k.load(DType::f32, {0, {1, rows}})), {0, {1, 0}});
+        return k;
+      });
+
+  const auto results = [&](int64_t rows, Isa isa) {
+    const Kernel kernel = describe(rows);
+    std::vector<float> input(rows * length), output(rows * length);
+    for (int64_t row = 0; row < rows; ++row)
+      for (int64_t i = 0; i < length; ++i)
+        input[kernel.schedule == Schedule::column ? i * rows + row : row * length + i] =
+            1 / static_cast<float>(1 + i + row % few);
+    void* buffers[] = {input.data(), output.data()};
+    compile_for(isa, kernel)->launch(buffers, {});
+    output.resize(kernel.body.back().at.strides[1] == 0 ? rows : rows * length);
+    return output;
+  };
+  INFO(to_string(describe(few)));
+  for (const IsaName& isa : supported_isas()) {
+    const Target target = host_target(isa.isa);
+    CHECK((print(describe(many), target).source != print(describe(few), target).source));
+    const std::vector<float> small = results(few, isa.isa), large = results(many, isa.isa);
+    size_t wrong = 0;
+    for (size_t i = 0; i < large.size(); ++i) wrong += large[i] != small[i % small.size()];
+    CHECK(wrong == 0);
+  }
 }
 
 #if defined(__x86_64__)
