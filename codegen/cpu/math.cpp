@@ -122,6 +122,11 @@ Split split_ln2(const Reg& like) {
   return parts;
 }
 
+/// Whether one instruction multiplies `x` by any power of two.
+bool scales_at_once(const Reg& x) {
+  return x.writer->target().isa == Isa::avx512 && x.type.lanes * bits_of(x.type.element) == 512;
+}
+
 /// An exponential as 2^n (1 + fraction).
 struct Exponential {
   Reg n, fraction;
@@ -130,19 +135,24 @@ struct Exponential {
   /// 2^(n + offset - bias), which must be a normal number.
   Reg power() const { return from_bits(bits(counted) << format_of(n).fraction_bits); }
 
-  /// (1 + fraction) 2^n, or `factor` times that, for |n| up to the offset, which must be twice the bias.
+  /// (1 + fraction) 2^n, or `factor` times that, which is at most 1. The offset must be twice the bias, and
+  /// |n| no more than that; but n may be any lower where scales_at_once.
   Reg value(const Reg& factor = {}) const {
     Writer& w = *n.writer;
     const Format f = format_of(n);
-    if (w.target().isa == Isa::avx512 && n.type.lanes * bits_of(f.real) == 512) {
+    if (scales_at_once(n)) {
       const Reg x = factor ? fma(fraction, factor, factor) : fraction + 1;
-      const Reg all = w.constant(is_single(x) ? Element::i16 : Element::i8, -1);
+      // Intel's processors take a slow path for a result that underflows, unless its lane is left out.
+      const Reg is_kept = ~(n < -(f.bias + f.fraction_bits + 1)),
+                zero = w.broadcast(w.constant(f.real, 0.0), n.type.lanes);
+      const RegType mask{is_single(x) ? Element::i16 : Element::i8};
       const Reg current_rounding = w.constant(Element::i32, 4);
       const char* name =
           is_single(x) ? "llvm.x86.avx512.mask.scalef.ps.512" : "llvm.x86.avx512.mask.scalef.pd.512";
       return from_parts(x.count(), [&](int i) {
+        const Reg kept = w.pure(mask, fmt::format("bitcast {} to {}", is_kept.part(i).typed(), mask.text()));
         return w.pure(x.type,
-                      w.call(x.type.text(), name, {x.part(i), n.part(i), x.part(i), all, current_rounding}));
+                      w.call(x.type.text(), name, {x.part(i), n.part(i), zero, kept, current_rounding}));
       });
     }
     // Two powers, each with half of n. Only the product with the second can leave the normal numbers.
@@ -291,7 +301,8 @@ Reg at_most(const Reg& x, const Reg& high) { return select(high < x, high, x); }
 
 Reg exp(const Reg& x) {
   const int limit = exponent_limit(x);
-  return exponential(clamp(x, -limit * ln2, limit * ln2), limit).value();
+  const Reg not_low = scales_at_once(x) ? x : at_least(x, -limit * ln2);
+  return exponential(at_most(not_low, limit * ln2), limit).value();
 }
 
 Reg exp2(const Reg& x) {
