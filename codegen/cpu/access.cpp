@@ -61,7 +61,7 @@ void prefetch(const Reg& pointer, int bytes) {
   Writer& w = *pointer.writer;
   const Reg reading = w.constant(Element::i32, 0), second_cache = w.constant(Element::i32, 2),
             data = w.constant(Element::i32, 1);
-  for (int byte = 0; byte < bytes; byte += 64) {
+  for (int byte = 0; byte < bytes; byte += line_bytes) {
     w.statement(w.call("void", "llvm.prefetch.p0",
                        {advance(pointer, Element::i8, byte), reading, second_cache, data}));
   }
@@ -111,7 +111,7 @@ Reg Access::end(int axis) { return argument(Element::i64, fmt::format("end{}", a
 Reg Access::scratch(const std::string& name, int64_t bytes) {
   const bool known = parameters_.contains(name + ".offset");
   const Reg offset = parameter(name + ".offset", program_.scratch_bytes);
-  if (!known) program_.scratch_bytes += (bytes + 63) / 64 * 64;
+  if (!known) program_.scratch_bytes += (bytes + line_bytes - 1) / line_bytes * line_bytes;
   return w_.at_entry(Element::ptr, name, "getelementptr i8, ptr %scratch, " + offset.typed());
 }
 
@@ -338,7 +338,7 @@ Reg Access::stays_cached(int i) {
   const int bytes = lanes.width * size_of(instr.dtype);
   // A streaming store saves reading the line first, but needs alignment, and pays only for whole lines.
   if (!w_.target().is_x86() || redirections_.contains(i) || kernel_.buffers[instr.slot].read || bytes < 16 ||
-      bytes * lanes.parts < 64) {
+      bytes * lanes.parts < line_bytes) {
     return {};
   }
   const Reg misaligned = convert("ptrtoint", address(i), Element::i64) | parameter("cached", !stream_);
@@ -362,7 +362,7 @@ void Access::store_contiguous(int i, const Reg& value) {
 }
 
 Reg Access::points_before_line(int axis, const Reg& begin) {
-  constexpr int64_t line = 64, shortest_row = 16 * line;
+  constexpr int64_t line = line_bytes, shortest_row = 16 * line;
   if (!w_.target().is_x86() || kernel_.sizes.size() == 1) return {};
   int64_t length = kernel_.sizes[axis];
   if (axis < kernel_.outer) length = std::min(length, program_.cuts[axis].longest);

@@ -125,8 +125,7 @@ class Access {
 Reg load(const Reg& pointer, RegType type);
 void store(const Reg& pointer, const Reg& value);
 /// Asks for the lines of `bytes` from `pointer` on, which need not exist. They wait in the second cache,
-/// which can have more of them on the way than the first. On main memory it pays to ask for a line more than
-/// once, as if a busy processor dropped some requests.
+/// which can have more of them on the way than the first.
 void prefetch(const Reg& pointer, int bytes = 1);
 
 }  // namespace braze::detail::cpu

@@ -55,10 +55,10 @@ class Columns {
 
 }  // namespace
 
-bool streams_long_rows(const Kernel& kernel) {
+bool asks_again_for_rows(const Kernel& kernel, const Target& target) {
   const bool has_columns = kernel.schedule == Schedule::column && kernel.outer > (kernel.chunks ? 1 : 0);
-  return has_columns && !is_short(kernel) && kernel.sizes[kernel.outer - 1] >= long_row &&
-         is_bound_by_memory(kernel);
+  return target.repeats_prefetches && has_columns && !is_short(kernel) &&
+         kernel.sizes[kernel.outer - 1] >= long_row && is_bound_by_memory(kernel);
 }
 
 void write_bands(Loops& loops, const Pass& pass, const Pass& finish) {
@@ -67,7 +67,7 @@ void write_bands(Loops& loops, const Pass& pass, const Pass& finish) {
   const Accumulators sums(loops, pass);
   const Columns partials(loops, "partials", sums.empty_partials(1)),
       totals(loops, "totals", sums.empty_totals(1));
-  const int requests = streams_long_rows(kernel) ? 3 : 1;  // For each line; see cpu::prefetch.
+  const int requests = asks_again_for_rows(kernel, loops.w.target()) ? 3 : 1;  // For each line.
   const auto band = [&](const Reg& top, const Reg& bottom) {
     loops.vectors(across, [&] {
       loops.body.compute(pass.once);

@@ -31,7 +31,7 @@ int affordable_parts(const Kernel& kernel) {
   return cost <= 160 ? 4 : cost <= 300 ? 2 : 1;
 }
 
-/// Of the tensors that have an element of their own for each point.
+/// Of the loads and stores that have an element of their own for each point.
 int64_t bytes_per_point(const Kernel& kernel) {
   int64_t bytes = 0;
   for (const Instr& instr : kernel.body)
@@ -45,21 +45,22 @@ int parts_of_line(const Kernel& kernel, int width) {
   int narrowest = 8;
   for (const Instr& instr : kernel.body)
     if (instr.is_access()) narrowest = std::min<int>(narrowest, size_of(instr.dtype));
-  return std::max(1, 64 / (width * narrowest));
+  return std::max(1, line_bytes / (width * narrowest));
 }
 
-int unroll_of(const Kernel& kernel, int width) {
+int unroll_of(const Kernel& kernel, const Target& target, int width) {
   // A step that asks for more cache lines than can be in flight waits for them before it does any arithmetic.
-  constexpr int64_t most_bytes_in_flight = int64_t{24} * 64;
+  constexpr int64_t most_bytes_in_flight = int64_t{24} * line_bytes;
   int64_t bytes = 0;
   for (const Instr& instr : kernel.body)
     if (kernel.schedule == Schedule::pointwise && is_streamed(instr, kernel.outer - 1))
       bytes += size_of(instr.dtype);
   int wanted = std::min(affordable_parts(kernel), 4 * bytes * width > most_bytes_in_flight ? 2 : 4);
   // Main memory does best when tensors take turns line by line. But a row's sum must keep its order.
-  if (kernel.schedule == Schedule::pointwise ? is_bound_by_memory(kernel) : streams_long_rows(kernel))
+  if (kernel.schedule == Schedule::pointwise ? is_bound_by_memory(kernel)
+                                             : asks_again_for_rows(kernel, target))
     wanted = std::min(wanted, parts_of_line(kernel, width));
-  if (suits_squares(kernel)) wanted = std::min(wanted, square_side / width);
+  if (suits_squares(kernel, target)) wanted = std::min(wanted, square_side / width);
   // Many short rows would never reach the unrolled loop.
   const int64_t length = kernel.lanes_are_inner() ? kernel.sizes.back() : kernel.sizes[kernel.outer - 1];
   if (length >= int64_t{width} * wanted || numel(kernel.sizes) / length < many_rows) return wanted;
@@ -104,7 +105,7 @@ Loops::Loops(const Kernel& kernel, Writer& writer, Program& program)
       access(kernel, writer, program),
       body(kernel, writer, access),
       width(width_of(kernel, writer.target())),
-      unroll(unroll_of(kernel, width)) {}
+      unroll(unroll_of(kernel, writer.target(), width)) {}
 
 Writer::Exit Loops::along(int axis, const Reg& begin, const Reg& end, int64_t stride, const Regs& carried,
                           const Step& step) {

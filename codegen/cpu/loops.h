@@ -62,17 +62,17 @@ class Loops {
 /// Roughly, the vector instructions of one line of a body, and of one run through the whole.
 int cost_of(const Instr& instr);
 int cost_of(const Nest& nest);
-/// Whether a kernel moves more memory than the caches hold. It may then have other code, which gives the same
-/// bits.
+/// Whether a kernel's loads and stores, gathers aside, add up to more than the caches hold. It may then have
+/// other code, which gives the same bits.
 bool exceeds_caches(const Kernel& kernel);
 /// That, and whether it does little with each byte.
 bool is_bound_by_memory(const Kernel& kernel);
-/// That too, for a column kernel with many long rows.
-bool streams_long_rows(const Kernel& kernel);
+/// That too, for a column kernel with many long rows, on a target that repeats prefetches.
+bool asks_again_for_rows(const Kernel& kernel, const Target& target);
 
 /// The side of the smallest tile. No step is longer in a kernel that may use it, whatever its sizes.
 inline constexpr int square_side = 32;
-bool suits_squares(const Kernel& kernel);
+bool suits_squares(const Kernel& kernel, const Target& target);
 
 /// How far ahead of a streamed load its memory is asked for.
 inline constexpr int64_t bytes_ahead = 4096;

@@ -29,7 +29,7 @@ struct Program {
   std::vector<Cut> cuts;
   int64_t scratch_bytes = 0;   ///< For each thread, aligned to 64.
   bool streams = false;        ///< Whether it may store past the caches, and needs a fence afterwards.
-  bool splits_freely = false;  ///< Whether many boxes take no longer than a few. Narrow columns do.
+  bool splits_freely = false;  ///< Whether many small boxes are as quick as a few large ones.
   double cycles = 0;           ///< A rough cost of the whole kernel.
 };
 

@@ -24,6 +24,12 @@ int cost_of(const Kernel& kernel, const Pass& pass) {
   return cost;
 }
 
+/// Whether `instr` loads whole vectors along a row, or one element for the row.
+bool is_plain_load(const Instr& instr) {
+  return instr.code == Code::load && instr.mask < 0 && instr.indirect.empty() &&
+         (instr.at.strides.back() == 0 || instr.at.strides.back() == 1);
+}
+
 /// While stores to main memory fill the processor's queue, one that keeps a value costs more than a few
 /// loads.
 std::vector<Pass> choose_passes(const Kernel& kernel) {
@@ -35,10 +41,7 @@ std::vector<Pass> choose_passes(const Kernel& kernel) {
   for (size_t p = 0; p < keeping.size(); ++p)
     saved += cost_of(kernel, keeping[p]) + cost_of_keeping * static_cast<int>(keeping[p].kept.size()) -
              cost_of(kernel, recomputing[p]);
-  const auto is_plain = [](const Instr& instr) {
-    return instr.code != Code::load ||
-           (instr.mask < 0 && instr.indirect.empty() && std::abs(instr.at.strides.back()) <= 1);
-  };
+  const auto is_plain = [](const Instr& instr) { return instr.code != Code::load || is_plain_load(instr); };
   return saved >= 0 && std::ranges::all_of(kernel.body, is_plain) ? recomputing : keeping;
 }
 
@@ -87,8 +90,10 @@ class Sweeps {
       restore(p);
       if (!along_rows_)
         prefetch_columns(pass);
+      else if (passes_.size() < 3)
+        prefetch_along_row();
       else
-        passes_.size() < 3 ? prefetch_along_row() : prefetch_later_row(p);
+        prefetch_later_row(p);
       body_.run(pass.loop);
       for (const int i : pass.kept) {
         if (!loads_again(i)) access_.store_vectors(kept_address(i), body_.value(i));
@@ -106,7 +111,7 @@ class Sweeps {
   }
 
   /// Memory would idle during the later sweeps, so each fetches a share of a later row, in these
-  /// proportions. The heavy ones take two, such as a softmax's exp.
+  /// proportions. Heavy ones before the last take two, such as a softmax's exp.
   std::vector<int> prefetch_shares() const {
     constexpr int least_heavy_cost = 16;
     std::vector<int> shares(passes_.size() - 1, 1);
@@ -129,7 +134,8 @@ class Sweeps {
               whole = std::reduce(shares.begin(), shares.end());
     const Reg& index = access_.indices[last_];
     const Reg shift = map("udiv #0, $1", {access_.size(last_) * before + index * shares[p], whole}) - index;
-    const double steps = exceeds_caches(kernel_) ? 2 : static_cast<double>(shares[p]) / whole;
+    const bool repeats = loops_.w.target().repeats_prefetches && exceeds_caches(kernel_);
+    const double steps = repeats ? 2 : static_cast<double>(shares[p]) / whole;
     for (const int i : passes_[0].loop) {
       const Instr& load = kernel_.body[i];
       if (load.code != Code::load || load.at.strides[rows] == 0) continue;
@@ -154,9 +160,9 @@ class Sweeps {
   /// A contiguous row that an earlier pass read is in the cache already, and needs no copy.
   bool loads_again(int i) const {
     const Instr& instr = kernel_.body[i];
+    if (along_rows_) return is_plain_load(instr);
     return instr.code == Code::load && instr.mask < 0 && instr.indirect.empty() &&
-           (along_rows_ ? instr.at.strides[last_] == 0 || instr.at.strides[last_] == 1
-                        : instr.at.strides[kernel_.outer - 1] == 0);
+           instr.at.strides[kernel_.outer - 1] == 0;
   }
 
   /// A kept value takes over the memory of one that no later pass uses, to stay in the first cache.

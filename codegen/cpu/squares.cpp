@@ -1,11 +1,11 @@
 #include "codegen/cpu/squares.h"
 
+#include <algorithm>
+
 #include "codegen/cpu/ops.h"
 
 namespace braze::detail::cpu {
 namespace {
-
-constexpr int line = 64;
 
 /// Asks for the elements of the tensors that are not transposed, each of `distances` columns ahead.
 void prefetch_rows(Loops& loops, std::initializer_list<int> distances) {
@@ -27,8 +27,8 @@ void prefetch_transposed(Loops& loops, const Staged& staged, const Reg& first,
   const Lanes& lanes = loops.access.lanes;
   for (const int distance : distances) {
     const Reg ahead = advance(first, stored_element_of(dtype), staged.memory.pitch * distance);
-    // A row that starts inside a line ends in one more, which the last request sees to.
-    prefetch(distance == std::rbegin(distances)[0] ? advance(ahead, Element::i8, line - 1) : ahead,
+    // A row that starts inside a line ends in one more, which the nearest request sees to.
+    prefetch(distance == std::min(distances) ? advance(ahead, Element::i8, line_bytes - 1) : ahead,
              lanes.width * lanes.parts * size_of(dtype));
   }
 }
@@ -58,7 +58,7 @@ void write_square(Loops& loops, const std::vector<Staged>& staged) {
 bool fits_registers(const Loops& loops, const std::vector<Staged>& staged) {
   if (staged.size() != 1) return false;
   const Instr& instr = loops.kernel.body[staged[0].instr];
-  return instr.code == Code::load && size_of(instr.dtype) == 4 && loops.width * 4 == line &&
+  return instr.code == Code::load && size_of(instr.dtype) == 4 && loops.width * 4 == line_bytes &&
          is_bound_by_memory(loops.kernel);
 }
 

@@ -13,10 +13,15 @@ enum class Isa : uint8_t {
   avx512,
 };
 
+inline constexpr int line_bytes = 64;  ///< Of a cache line.
+
 struct Target {
   Isa isa = Isa::generic;
   /// The major version of the LLVM that will read the text, 15 or more.
   int llvm = 19;
+  /// On main memory, AMD's processors do best with narrow steps that ask for each line several times, as if
+  /// they dropped some requests. Intel's lose by it.
+  bool repeats_prefetches = false;
   bool outline = false;  ///< Whether floating arithmetic is left out; see print_outline.
 
   int vector_bytes() const { return isa == Isa::avx512 ? 64 : isa == Isa::avx2 ? 32 : 16; }

@@ -29,12 +29,12 @@ constexpr Tile square_tile{square_side, square_side, 0};
 constexpr int64_t tile_pitch = wide_tile.columns + 16;
 constexpr int64_t tile_grain = 64;
 
-Tile choose_tile(const Kernel& kernel, int64_t copies) {
+Tile choose_tile(const Kernel& kernel, const Target& target, int64_t copies) {
   constexpr int64_t most_points_in_cache = 1 << 20;
   const int64_t rows = kernel.sizes[kernel.outer - 2], columns = kernel.sizes[kernel.outer - 1];
   const bool is_cached = numel(kernel.sizes) <= most_points_in_cache;
   if (!is_cached && columns > wide_tile.columns && rows >= square_side && copies != 0 &&
-      suits_squares(kernel))
+      suits_squares(kernel, target))
     return square_tile;
   Tile tile = is_cached ? cached_tile : wide_tile;
   // The copies together should not outgrow the caches.
@@ -83,9 +83,10 @@ void write_tile(Loops& loops, const Tile& tile) {
 }  // namespace
 
 // With narrower elements a square's rows would be single lines or less, which main memory moves slowly.
-bool suits_squares(const Kernel& kernel) {
+bool suits_squares(const Kernel& kernel, const Target& target) {
   const auto is_narrow = [](const Instr& instr) { return instr.is_access() && size_of(instr.dtype) < 4; };
-  return kernel.schedule == Schedule::tiled && std::ranges::none_of(kernel.body, is_narrow);
+  return target.repeats_prefetches && kernel.schedule == Schedule::tiled &&
+         std::ranges::none_of(kernel.body, is_narrow);
 }
 
 void write_tiled(Loops& loops) {
@@ -101,7 +102,7 @@ void write_tiled(Loops& loops) {
         !access.has_short_stride(i, across))
       transposed.push_back(i);
   }
-  const Tile tile = choose_tile(kernel, std::ssize(transposed));
+  const Tile tile = choose_tile(kernel, loops.w.target(), std::ssize(transposed));
   const bool is_square = tile.columns == square_side;
   // The next tile must be the one to the right, and not that of the next matrix.
   for (int axis = 0; is_square && axis < down; ++axis) loops.program.cuts[axis].longest = 1;
@@ -124,7 +125,7 @@ void write_tiled(Loops& loops) {
           transpose(stored_element_of(kernel.body[i].dtype), copy, memory, rows, columns, lines_ahead);
     };
     const auto any_tile = [&] { write_tile(loops, tile); };
-    if (staged.empty() || !suits_squares(kernel)) return through_copies(any_tile);
+    if (staged.empty() || !suits_squares(kernel, loops.w.target())) return through_copies(any_tile);
 
     const Reg side = access.parameter("square.side", is_square ? square_side : 0);
     if (fits_registers(loops, staged))

@@ -89,6 +89,9 @@ Target host_target() { return host_target(chosen_isa().isa); }
 Target host_target(Isa isa) {
   Target target{isa};
   if (jit_available()) target.llvm = llvm::major_version();
+#if defined(__x86_64__)
+  target.repeats_prefetches = __builtin_cpu_is("amd");
+#endif
   return target;
 }
 

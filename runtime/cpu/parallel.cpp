@@ -68,14 +68,17 @@ void default_parallel_for(int count, Task task, void* context) {
     return;
   }
   grow_team(count);
-  Clock::duration first_task{};
-#pragma omp parallel for num_threads(count) schedule(static, 1)
+  Clock::rep first_task = 0, all_tasks = 0;
+#pragma omp parallel for num_threads(count) schedule(static, 1) reduction(+ : all_tasks)
   for (int i = 0; i < count; ++i) {
     const Clock::time_point begun = Clock::now();
     task(context, i);
-    if (i == 0) first_task = Clock::now() - begun;
+    const Clock::rep took = (Clock::now() - begun).count();
+    all_tasks += took;
+    if (i == 0) first_task = took;
   }
-  backoff.record(start, Clock::now(), count * first_task);
+  // Each estimate can be too high: the first task may do the others' work, and they may be interrupted.
+  backoff.record(start, Clock::now(), Clock::duration(std::min(count * first_task, all_tasks)));
 }
 
 #else

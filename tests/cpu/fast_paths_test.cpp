@@ -18,12 +18,13 @@ std::vector<float> counting(int64_t count) {
 /// Runs a kernel from `input` to a buffer of as many floats. Counts those that are not `wanted(position)`,
 /// and those on both sides of the buffer that changed.
 template <class Wanted>
-int64_t mistakes(const Kernel& kernel, std::vector<float>& input, const Wanted& wanted) {
+int64_t mistakes(const Kernel& kernel, std::vector<float>& input, const Wanted& wanted,
+                 const Target& target = host_target()) {
   constexpr int64_t margin = 20;
   const int64_t count = std::ssize(input);
   std::vector<float> output(count + 2 * margin, -1);
   void* buffers[] = {input.data(), output.data() + margin};
-  cpu_device().compile(kernel)->launch(buffers, {});
+  compile_for(target, kernel)->launch(buffers, {});
   int64_t wrong = 0;
   for (int64_t i = -margin; i < count + margin; ++i)
     wrong += output[i + margin] != (i >= 0 && i < count ? wanted(i) : -1);
@@ -79,18 +80,21 @@ TEST_CASE("large transposes are right in square tiles and in wide ones") {
   const int64_t rows = sizes[1], columns = sizes[2], matrix = rows * columns;
   const Shape transposed{matrix, 1, rows};
   std::vector<float> x = counting(numel(sizes));
-  INFO(rows << " x " << columns);
+  Target target = host_target();
+  target.repeats_prefetches = GENERATE(false, true);
+  CAPTURE(rows, columns, target.repeats_prefetches);
 
   Sketch loading(Schedule::tiled, sizes, 3);
   loading.store(loading.load(DType::f32, {0, transposed}), loading.dense());
-  CHECK(mistakes(loading, x, [&](int64_t i) {
-          return x[i - i % matrix + i % columns * rows + i % matrix / columns];
-        }) == 0);
+  const auto loaded = [&](int64_t i) {
+    return x[i - i % matrix + i % columns * rows + i % matrix / columns];
+  };
+  CHECK(mistakes(loading, x, loaded, target) == 0);
 
   Sketch storing(Schedule::tiled, sizes, 3);
   storing.store(storing.load(DType::f32, storing.dense()), {0, transposed});
-  CHECK(mistakes(storing, x,
-                 [&](int64_t i) { return x[i - i % matrix + i % rows * columns + i % matrix / rows]; }) == 0);
+  const auto stored = [&](int64_t i) { return x[i - i % matrix + i % rows * columns + i % matrix / rows]; };
+  CHECK(mistakes(storing, x, stored, target) == 0);
 }
 
 TEST_CASE("the code for main memory gives the same bits as the code for the caches") {
@@ -122,7 +126,7 @@ TEST_CASE("the code for main memory gives the same bits as the code for the cach
         return k;
       });
 
-  const auto results = [&](int64_t rows, Isa isa) {
+  const auto results = [&](int64_t rows, const Target& target) {
     const Kernel kernel = describe(rows);
     std::vector<float> input(rows * length), output(rows * length);
     for (int64_t row = 0; row < rows; ++row)
@@ -130,18 +134,22 @@ TEST_CASE("the code for main memory gives the same bits as the code for the cach
         input[kernel.schedule == Schedule::column ? i * rows + row : row * length + i] =
             1 / static_cast<float>(1 + i + row % few);
     void* buffers[] = {input.data(), output.data()};
-    compile_for(isa, kernel)->launch(buffers, {});
+    compile_for(target, kernel)->launch(buffers, {});
     output.resize(kernel.body.back().at.strides[1] == 0 ? rows : rows * length);
     return output;
   };
   INFO(to_string(describe(few)));
   for (const IsaName& isa : supported_isas()) {
-    const Target target = host_target(isa.isa);
+    Target target = host_target(isa.isa);
+    const std::vector<float> small = results(few, target);
+    for (const bool repeats : {false, true}) {
+      target.repeats_prefetches = repeats;
+      const std::vector<float> large = results(many, target);
+      size_t wrong = 0;
+      for (size_t i = 0; i < large.size(); ++i) wrong += large[i] != small[i % small.size()];
+      CHECK(wrong == 0);
+    }
     CHECK((print(describe(many), target).source != print(describe(few), target).source));
-    const std::vector<float> small = results(few, isa.isa), large = results(many, isa.isa);
-    size_t wrong = 0;
-    for (size_t i = 0; i < large.size(); ++i) wrong += large[i] != small[i % small.size()];
-    CHECK(wrong == 0);
   }
 }
 
