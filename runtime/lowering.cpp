@@ -36,12 +36,26 @@ Specialised specialise_for(Purpose purpose, const Graph& graph, const std::vecto
   }
 }
 
+/// Expanding replaces values, so those that `functional` lists go through it as outputs.
+void expand_gradients_of(Functional& functional) {
+  Graph& graph = *functional.graph;
+  std::vector<Value**> listed;
+  for (Value*& value : functional.values) listed.push_back(&value);
+  for (auto& [view, value] : functional.reattached) listed.insert(listed.end(), {&view, &value});
+  for (Value** value : listed) graph.add_output(*value);
+  expand_inner_gradients(graph);
+  for (; !listed.empty(); listed.pop_back()) {
+    *listed.back() = graph.outputs().back();
+    graph.end().remove_input(graph.outputs().size() - 1);
+  }
+}
+
 Functional functionalised(const Specialised& specialised, const Graph& decomposed) {
   dump("specialise", *specialised.graph);
   dump("decompose", decomposed);
   try {
     Functional functional = functionalise(decomposed);
-    expand_inner_gradients(*functional.graph);
+    expand_gradients_of(functional);
     dump("functionalise", *functional.graph);
     return functional;
   } catch (NeedsExecutor& stop) {

@@ -160,7 +160,7 @@ class Functionaliser {
   /// What the operand of `view` holds once the view holds `contents`.
   Expr write_through(const Node& view, Expr contents) {
     const Expr before = builder_.wrap(states_[view.input(0)].current);
-    if (contents.numel() == 0) return before;
+    if (contents.numel() == 0) return takes_gradients_ ? clone(before) : before;
     if (view.prim == Prim::permute) return permute(contents, inverse_permutation(view.ints_argument(1)));
     if (view.prim == Prim::detach) return contents;
     if (view.prim == Prim::diagonal) return diagonal_scatter(before, contents);

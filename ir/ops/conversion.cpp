@@ -73,8 +73,10 @@ void add_conversions(Registry& table) {
   table.op("aten::clone(Tensor self, int? memory_format=None)",
            [](Expr x, Format format) { return clone(x, strides_in_format(x.type(), format)); });
 
-  table.op("aten::copy[_](Tensor self, Operand src, bool non_blocking=False)",
-           [](Expr x, Expr source) { return expand(cast(source, x.dtype()), x.sizes()); });
+  table.op("aten::copy[_](Tensor self, Operand src, bool non_blocking=False)", [](Expr x, Expr source) {
+    // A copy to itself is still a write.
+    return source.value() == x.value() ? clone(x) : expand(cast(source, x.dtype()), x.sizes());
+  });
   table.op("aten::fill[_](Tensor self, Operand value)", filled);
   table.op("aten::zero[_](Tensor self)", zeros_like);
   table.op("prim::NumToTensor(Scalar a)", [](Expr number) { return cast(number, number.dtype()); });

@@ -17,6 +17,11 @@ const Tensor& tensor_of(const Datum& datum) { return Tracked::of(datum).variable
 const std::shared_ptr<Account>& account_of(const Datum& datum) { return Tracked::of(datum).variable.account; }
 int view_number(const Datum& datum) { return Tracked::of(datum).variable.view; }
 
+/// Whether `datum` is no view, and has a place of its own for each element.
+bool is_plain(const Datum& datum) {
+  return view_number(datum) < 0 && !may_overlap_itself(tensor_of(datum).sizes(), tensor_of(datum).strides());
+}
+
 Datum zeros(DType dtype, const Shape& sizes) {
   return Tracked::fresh(Tensor::from_host(HostTensor(dtype, sizes)));
 }
@@ -35,8 +40,7 @@ class History::Backward {
       : history_(history), call_(call), end_(history.steps_.size()) {
     for (const Datum& input : call.inputs) {
       active_.insert(account_of(input).get());
-      targets_.push_back(
-          view_number(input) < 0 ? input : view_of(input, tensor_of(input), std::make_shared<Account>()));
+      targets_.push_back(is_plain(input) ? input : zeros(tensor_of(input).dtype(), tensor_of(input).sizes()));
     }
     for (size_t i = 0; i < end_; ++i) {
       const Step& step = history.steps_[i];
@@ -95,16 +99,27 @@ class History::Backward {
         GradientCall::refuse_use_before_mark(i);
     accumulate(tensor, gradient);
     for (size_t i = 0; i < targets_.size(); ++i)
-      if (is_within(tensor, view_number(call_.inputs[i])))
-        accumulate(view_of(tensor, tensor_of(tensor), account_of(targets_[i])), gradient);
+      if (!is_plain(call_.inputs[i]) && is_within(tensor, call_.inputs[i]))
+        accumulate(targets_[i], carried_up(tensor, gradient, call_.inputs[i]));
   }
 
-  /// Whether `tensor` is the view with this number, or a view of it.
-  bool is_within(const Datum& tensor, int view) const {
-    if (view < 0) return false;
+  /// Whether `tensor` is `whole`, or a view of it.
+  bool is_within(const Datum& tensor, const Datum& whole) const {
     int above = view_number(tensor);
-    while (above > view) above = history_.viewed_[above];
-    return above == view;
+    while (above > view_number(whole)) above = view_number(history_.views_[above].operand);
+    return above == view_number(whole) && account_of(tensor) == account_of(whole);
+  }
+
+  /// The gradient of `whole` that comes from that of a `tensor` within it.
+  Datum carried_up(Datum tensor, Datum gradient, const Datum& whole) {
+    while (view_number(tensor) != view_number(whole)) {
+      const View& view = history_.views_[view_number(tensor)];
+      gradient = history_.compute({view.operand, tensor, gradient}, [&](const Exprs& x) {
+        return pull_back(*view.node, {x[0]}, x[1], expand(cast(x[2], x[1].dtype()), x[1].sizes()), {true});
+      })[0];
+      tensor = view.operand;
+    }
+    return gradient;
   }
 
   void accumulate(const Datum& tensor, const Datum& gradient) {
@@ -140,7 +155,7 @@ class History::Backward {
   History& history_;
   const GradientCall& call_;
   size_t end_, position_ = end_;
-  /// The inputs. A view has an account of its own here, which leaves out the other uses of what it views.
+  /// The inputs, or for each that is not plain a dense tensor, which leaves out the other uses of its memory.
   std::vector<Datum> targets_;
   std::set<const Account*> active_, written_;
   std::map<const Account*, Datum> sums_;  ///< Each is laid out as its account's memory is.
@@ -184,9 +199,9 @@ void History::record_write(const Datum& destination, const Datum& source) {
   if (tracked_.contains(account_of(source))) tracked_.insert(account_of(destination));
 }
 
-int History::record_view(int viewed) {
-  viewed_.push_back(viewed);
-  return static_cast<int>(viewed_.size()) - 1;
+int History::record_view(const Node& node, const Datum& operand) {
+  views_.push_back({&node, operand});
+  return static_cast<int>(views_.size()) - 1;
 }
 
 void History::mark(const Datum& tensor) {

@@ -29,8 +29,8 @@ class History {
   void record(const Node& node, std::span<const Datum> operands, const Datum& result);
   /// Call before the write happens.
   void record_write(const Datum& destination, const Datum& source);
-  /// Numbers a new view of the one numbered `viewed`, or of a tensor that is no view if that is -1.
-  int record_view(int viewed);
+  /// Numbers the view that `node` takes of `operand`.
+  int record_view(const Node& node, const Datum& operand);
   /// For requires_grad_.
   void mark(const Datum& tensor);
 
@@ -47,6 +47,11 @@ class History {
     std::vector<Datum> values;  ///< The operands and then the result, as they were.
   };
 
+  struct View {
+    const Node* node;
+    Datum operand;
+  };
+
   using Formula = std::function<std::vector<Expr>(const std::vector<Expr>&)>;
   /// Has the walker run `formula` on `tensors`. An absent result is None.
   std::vector<Datum> compute(const std::vector<Datum>& tensors, const Formula& formula);
@@ -54,7 +59,7 @@ class History {
 
   Walker& walker_;
   std::deque<Step> steps_;
-  std::vector<int> viewed_;  ///< By view.
+  std::deque<View> views_;  ///< By number.
   std::vector<std::shared_ptr<const void>> graphs_;
   /// The recorded values that still show each storage, and must be copied before it changes.
   std::map<const Storage*, std::vector<Datum*>> readers_;

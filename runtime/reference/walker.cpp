@@ -224,7 +224,7 @@ Datum Walker::run_lowered(const Node& node, const std::vector<Datum>& arguments)
   if (is_view(node.prim) && result.storage() == tensors[0].storage()) {
     Variable view{std::move(result)};
     if (node.prim != Prim::detach) view.account = operands[0].account;
-    if (node.prim != Prim::detach && history_) view.view = history_->record_view(operands[0].view);
+    if (node.prim != Prim::detach && history_) view.view = history_->record_view(node, arguments[0]);
     view.is_repeated = operands[0].is_repeated || view.tensor.numel() > tensors[0].numel();
     return track(std::move(view), Tracked::of(arguments[0]).memory);
   }

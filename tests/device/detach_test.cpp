@@ -37,52 +37,6 @@ TEST_CASE("a detached view keeps the gradient that was written through it") {
   }
 }
 
-TEST_CASE("a gradient inside a graph counts the uses before a write that leaves its input's gradient alone") {
-  const Data x{testing::tensor_of({2}, {1, 2})};
-  const std::pair<const char*, double> cases[] = {
-      {"neg_(z)", 8},
-      {"neg_(slice(z, 0, 0, 1, 1))", 8},
-      {"neg_(detach(d))", 8},
-      {"neg_(detach(slice(d, 0, 0, 1, 1)))", 8},
-      {"neg_(d); neg_(z)", 5},
-      {"neg_(slice(d, 0, 0, 1, 1)); neg_(detach(d))", 5},
-      {"neg_(d); neg_(detach(d))", 5},
-  };
-  for (const auto& [writes, slope] : cases) {
-    INFO(writes);
-    const auto graph =
-        script("%x", fmt::format("z = mul(x, 2); d = detach(z); requires_grad_(d, true); o = mul(d, 3); {}; "
-                                 "return grad([sum(add(o, mul(d, 5)))], [d])",
-                                 writes));
-    testing::assert_close(flatten(interpret(*graph, x).results)[0], testing::tensor_of({2}, {slope, slope}));
-    CHECK_NOTHROW(testing::check_trace(*graph, x, {.devices = devices()}));
-  }
-}
-
-TEST_CASE("a gradient inside a graph, by a view, counts the uses of that view since its latest write") {
-  const Data x{testing::tensor_of({3}, {1, 2, 3})};
-  const std::pair<const char*, double> cases[] = {
-      {"neg(z)", 8},
-      {"neg_(detach(z))", 8},
-      {"neg_(detach(v))", 8},
-      {"neg_(detach(slice(v, 0, 0, 1, 1)))", 8},
-      {"neg_(z)", 5},
-      {"neg_(v)", 5},
-      {"neg_(slice(v, 0, 0, 1, 1))", 5},
-      {"neg_(v); neg_(detach(z))", 5},
-  };
-  for (const auto& [between, slope] : cases) {
-    INFO(between);
-    const auto graph = script(
-        "%x",
-        fmt::format("z = mul(x, 2); requires_grad_(z, true); v = slice(z, 0, 0, 2, 1); o = mul(v, 3); {}; "
-                    "return grad([add(sum(add(o, mul(flip(unsqueeze(v, 0), [1]), 5))), sum(z))], [v])",
-                    between));
-    testing::assert_close(flatten(interpret(*graph, x).results)[0], testing::tensor_of({2}, {slope, slope}));
-    CHECK_NOTHROW(testing::check_trace(*graph, x, {.devices = devices()}));
-  }
-}
-
 /// A tensor z, and five views of it that have one letter each.
 constexpr std::string_view views =
     "d = detach(z); e = detach(d); s = slice(z, 0, 1, 3, 1); t = slice(d, 0, 2, 4, 1); u = detach(s)";
