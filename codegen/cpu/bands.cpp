@@ -14,10 +14,13 @@ namespace {
 constexpr int64_t band_columns = 4096;
 constexpr int64_t long_row = 256;
 
-/// Rows side by side touch the partial results less often, but main memory delivers long rows faster in turn.
-int64_t band_rows(const Kernel& kernel) {
+/// Rows side by side touch the partial results less often, but AMD's main memory delivers long rows faster in
+/// turn.
+int64_t band_rows(const Kernel& kernel, const Target& target) {
   constexpr int64_t most_points_in_cache = 1 << 20;
-  return numel(kernel.sizes) > most_points_in_cache && kernel.sizes[kernel.outer - 1] >= long_row ? 1 : 8;
+  const bool is_large =
+      numel(kernel.sizes) > most_points_in_cache && kernel.sizes[kernel.outer - 1] >= long_row;
+  return is_large && target.is_amd ? 1 : 8;
 }
 
 /// Results for each column of the box, in scratch memory.
@@ -55,10 +58,10 @@ class Columns {
 
 }  // namespace
 
-bool asks_again_for_rows(const Kernel& kernel, const Target& target) {
+bool streams_long_rows(const Kernel& kernel) {
   const bool has_columns = kernel.schedule == Schedule::column && kernel.outer > (kernel.chunks ? 1 : 0);
-  return target.repeats_prefetches && has_columns && !is_short(kernel) &&
-         kernel.sizes[kernel.outer - 1] >= long_row && is_bound_by_memory(kernel);
+  return has_columns && !is_short(kernel) && kernel.sizes[kernel.outer - 1] >= long_row &&
+         is_bound_by_memory(kernel);
 }
 
 void write_bands(Loops& loops, const Pass& pass, const Pass& finish) {
@@ -67,25 +70,32 @@ void write_bands(Loops& loops, const Pass& pass, const Pass& finish) {
   const Accumulators sums(loops, pass);
   const Columns partials(loops, "partials", sums.empty_partials(1)),
       totals(loops, "totals", sums.empty_totals(1));
-  const int requests = asks_again_for_rows(kernel, loops.w.target()) ? 3 : 1;  // For each line.
+  const bool is_amd = loops.w.target().is_amd, streams = streams_long_rows(kernel);
+  const Reg rows = loops.access.parameter("band.rows", band_rows(kernel, loops.w.target()));
+  std::vector<int> streamed = pass.loop;
+  std::erase_if(streamed, [&](int i) { return !is_streamed(kernel.body[i], across); });
+  const auto prefetch_along_row = [&] {
+    const int requests = streams ? 3 : 1;  // For each line.
+    for (int request = requests; request > 0; --request)
+      for (const int i : streamed)
+        loops.access.prefetch(i, bytes_ahead * request / requests / size_of(kernel.body[i].dtype));
+  };
+  const auto prefetch_next_band = [&] {
+    for (const int i : streamed) loops.access.prefetch(i, loops.access.stride(i, last) * rows);
+  };
   const auto band = [&](const Reg& top, const Reg& bottom) {
     loops.vectors(across, [&] {
       loops.body.compute(pass.once);
       // Only bands of one row need this, and the others should not pay for it in every row.
-      loops.body.inside(last, top, [&] {
-        for (int request = requests; request > 0; --request)
-          for (const int i : pass.loop)
-            if (is_streamed(kernel.body[i], across))
-              loops.access.prefetch(i, bytes_ahead * request / requests / size_of(kernel.body[i].dtype));
-      });
+      if (is_amd) loops.body.inside(last, top, prefetch_along_row);
       partials.store(loops.points(last, top, bottom, partials.load(), [&](const Regs& now) {
+        if (streams && !is_amd) prefetch_next_band();
         loops.body.run(pass.loop);
         return sums.take(now, {});
       }));
     });
   };
   const auto block = [&](const Reg& begin, const Reg& end) {
-    const Reg rows = loops.access.parameter("band.rows", band_rows(kernel));
     loops.w.loop("band", 0, (end - begin + rows - 1) / rows, 1, [&](const Reg& index) {
       const Reg top = begin + index * rows;
       band(top, math::at_most(top + rows, end));

@@ -67,8 +67,8 @@ int cost_of(const Nest& nest);
 bool exceeds_caches(const Kernel& kernel);
 /// That, and whether it does little with each byte.
 bool is_bound_by_memory(const Kernel& kernel);
-/// That too, for a column kernel with many long rows, on a target that repeats prefetches.
-bool asks_again_for_rows(const Kernel& kernel, const Target& target);
+/// That too, for a column kernel with many long rows.
+bool streams_long_rows(const Kernel& kernel);
 
 /// The side of the smallest tile. No step is longer in a kernel that may use it, whatever its sizes.
 inline constexpr int square_side = 32;

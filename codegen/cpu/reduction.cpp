@@ -111,12 +111,17 @@ class Sweeps {
   }
 
   /// Memory would idle during the later sweeps, so each fetches a share of a later row, in these
-  /// proportions. Heavy ones before the last take two, such as a softmax's exp.
+  /// proportions. The slow ones take more: heavy ones before the last, such as a softmax's exp, or else,
+  /// except on AMD, a last one that writes to main memory.
   std::vector<int> prefetch_shares() const {
     constexpr int least_heavy_cost = 16;
     std::vector<int> shares(passes_.size() - 1, 1);
     for (size_t p = 0; p + 1 < shares.size(); ++p)
       if (cost_of(kernel_, passes_[p]) >= least_heavy_cost) shares[p] = 2;
+    const auto is_store = [&](int i) { return kernel_.body[i].code == Code::store; };
+    if (!loops_.w.target().is_amd && exceeds_caches(kernel_) && std::ranges::max(shares) == 1 &&
+        std::ranges::any_of(passes_[shares.size() - 1].loop, is_store))
+      shares.back() = 3;
     return shares;
   }
 
@@ -134,7 +139,7 @@ class Sweeps {
               whole = std::reduce(shares.begin(), shares.end());
     const Reg& index = access_.indices[last_];
     const Reg shift = map("udiv #0, $1", {access_.size(last_) * before + index * shares[p], whole}) - index;
-    const bool repeats = loops_.w.target().repeats_prefetches && exceeds_caches(kernel_);
+    const bool repeats = loops_.w.target().is_amd && exceeds_caches(kernel_);
     const double steps = repeats ? 2 : static_cast<double>(shares[p]) / whole;
     for (const int i : passes_[0].loop) {
       const Instr& load = kernel_.body[i];

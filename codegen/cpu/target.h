@@ -19,9 +19,9 @@ struct Target {
   Isa isa = Isa::generic;
   /// The major version of the LLVM that will read the text, 15 or more.
   int llvm = 19;
-  /// On main memory, AMD's processors do best with narrow steps that ask for each line several times, as if
-  /// they dropped some requests. Intel's lose by it.
-  bool repeats_prefetches = false;
+  /// Changes only the speed. On main memory, AMD's processors do best with narrow steps that ask for each
+  /// line several times, as if they dropped some requests. Intel's lose by it.
+  bool is_amd = false;
   bool outline = false;  ///< Whether floating arithmetic is left out; see print_outline.
 
   int vector_bytes() const { return isa == Isa::avx512 ? 64 : isa == Isa::avx2 ? 32 : 16; }

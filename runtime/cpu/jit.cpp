@@ -90,7 +90,7 @@ Target host_target(Isa isa) {
   Target target{isa};
   if (jit_available()) target.llvm = llvm::major_version();
 #if defined(__x86_64__)
-  target.repeats_prefetches = __builtin_cpu_is("amd");
+  target.is_amd = __builtin_cpu_is("amd");
 #endif
   return target;
 }
