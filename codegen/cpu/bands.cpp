@@ -20,7 +20,7 @@ int64_t band_rows(const Kernel& kernel, const Target& target) {
   constexpr int64_t most_points_in_cache = 1 << 20;
   const bool is_large =
       numel(kernel.sizes) > most_points_in_cache && kernel.sizes[kernel.outer - 1] >= long_row;
-  return is_large && target.is_amd ? 1 : 8;
+  return is_large && target.is_amd() ? 1 : 8;
 }
 
 /// Results for each column of the box, in scratch memory.
@@ -70,7 +70,7 @@ void write_bands(Loops& loops, const Pass& pass, const Pass& finish) {
   const Accumulators sums(loops, pass);
   const Columns partials(loops, "partials", sums.empty_partials(1)),
       totals(loops, "totals", sums.empty_totals(1));
-  const bool is_amd = loops.w.target().is_amd, streams = streams_long_rows(kernel);
+  const bool is_amd = loops.w.target().is_amd(), streams = streams_long_rows(kernel);
   const Reg rows = loops.access.parameter("band.rows", band_rows(kernel, loops.w.target()));
   std::vector<int> streamed = pass.loop;
   std::erase_if(streamed, [&](int i) { return !is_streamed(kernel.body[i], across); });

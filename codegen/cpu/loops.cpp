@@ -58,7 +58,7 @@ int unroll_of(const Kernel& kernel, const Target& target, int width) {
   int wanted = std::min(affordable_parts(kernel), 4 * bytes * width > most_bytes_in_flight ? 2 : 4);
   // Main memory does best when tensors take turns line by line. But a row's sum must keep its order.
   if (kernel.schedule == Schedule::pointwise ? is_bound_by_memory(kernel)
-                                             : target.is_amd && streams_long_rows(kernel))
+                                             : target.is_amd() && streams_long_rows(kernel))
     wanted = std::min(wanted, parts_of_line(kernel, width));
   if (suits_squares(kernel, target)) wanted = std::min(wanted, square_side / width);
   // Many short rows would never reach the unrolled loop.

@@ -119,7 +119,7 @@ class Sweeps {
     for (size_t p = 0; p + 1 < shares.size(); ++p)
       if (cost_of(kernel_, passes_[p]) >= least_heavy_cost) shares[p] = 2;
     const auto is_store = [&](int i) { return kernel_.body[i].code == Code::store; };
-    if (!loops_.w.target().is_amd && exceeds_caches(kernel_) && std::ranges::max(shares) == 1 &&
+    if (!loops_.w.target().is_amd() && exceeds_caches(kernel_) && std::ranges::max(shares) == 1 &&
         std::ranges::any_of(passes_[shares.size() - 1].loop, is_store))
       shares.back() = 3;
     return shares;
@@ -139,7 +139,7 @@ class Sweeps {
               whole = std::reduce(shares.begin(), shares.end());
     const Reg& index = access_.indices[last_];
     const Reg shift = map("udiv #0, $1", {access_.size(last_) * before + index * shares[p], whole}) - index;
-    const bool repeats = loops_.w.target().is_amd && exceeds_caches(kernel_);
+    const bool repeats = loops_.w.target().is_amd() && exceeds_caches(kernel_);
     const double steps = repeats ? 2 : static_cast<double>(shares[p]) / whole;
     for (const int i : passes_[0].loop) {
       const Instr& load = kernel_.body[i];

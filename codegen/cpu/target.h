@@ -13,19 +13,27 @@ enum class Isa : uint8_t {
   avx512,
 };
 
+/// The processors that code is tuned for. This changes only its speed.
+enum class Tuning : uint8_t {
+  general,
+  zen3,  ///< AMD's without AVX-512.
+  zen4,  ///< AMD's with it.
+};
+
 inline constexpr int line_bytes = 64;  ///< Of a cache line.
 
 struct Target {
   Isa isa = Isa::generic;
   /// The major version of the LLVM that will read the text, 15 or more.
   int llvm = 19;
-  /// Changes only the speed. On main memory, AMD's processors do best with narrow steps that ask for each
-  /// line several times, as if they dropped some requests. Intel's lose by it.
-  bool is_amd = false;
+  Tuning tuning = Tuning::general;
   bool outline = false;  ///< Whether floating arithmetic is left out; see print_outline.
 
   int vector_bytes() const { return isa == Isa::avx512 ? 64 : isa == Isa::avx2 ? 32 : 16; }
   bool is_x86() const { return isa >= Isa::sse2; }
+  /// On main memory, AMD's processors do best with narrow steps that ask for each line several times, as if
+  /// they dropped some requests. Intel's lose by it.
+  bool is_amd() const { return tuning != Tuning::general; }
   bool has_fma() const { return isa != Isa::generic && isa != Isa::sse2; }
   bool converts_f16() const { return has_fma(); }
 };

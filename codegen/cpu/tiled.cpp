@@ -85,7 +85,8 @@ void write_tile(Loops& loops, const Tile& tile) {
 // With narrower elements a square's rows would be single lines or less, which main memory moves slowly.
 bool suits_squares(const Kernel& kernel, const Target& target) {
   const auto is_narrow = [](const Instr& instr) { return instr.is_access() && size_of(instr.dtype) < 4; };
-  return target.is_amd && kernel.schedule == Schedule::tiled && std::ranges::none_of(kernel.body, is_narrow);
+  return target.tuning == Tuning::zen4 && kernel.schedule == Schedule::tiled &&
+         std::ranges::none_of(kernel.body, is_narrow);
 }
 
 void write_tiled(Loops& loops) {

@@ -90,7 +90,8 @@ Target host_target(Isa isa) {
   Target target{isa};
   if (jit_available()) target.llvm = llvm::major_version();
 #if defined(__x86_64__)
-  target.is_amd = __builtin_cpu_is("amd");
+  if (__builtin_cpu_is("amd"))
+    target.tuning = __builtin_cpu_supports("avx512f") ? Tuning::zen4 : Tuning::zen3;
 #endif
   return target;
 }

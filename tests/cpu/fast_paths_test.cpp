@@ -81,8 +81,8 @@ TEST_CASE("large transposes are right in square tiles and in wide ones") {
   const Shape transposed{matrix, 1, rows};
   std::vector<float> x = counting(numel(sizes));
   Target target = host_target();
-  target.is_amd = GENERATE(false, true);
-  CAPTURE(rows, columns, target.is_amd);
+  target.tuning = GENERATE(Tuning::general, Tuning::zen4);
+  CAPTURE(rows, columns, target.tuning);
 
   Sketch loading(Schedule::tiled, sizes, 3);
   loading.store(loading.load(DType::f32, {0, transposed}), loading.dense());
@@ -142,8 +142,8 @@ TEST_CASE("the code for main memory gives the same bits as the code for the cach
   for (const IsaName& isa : supported_isas()) {
     Target target = host_target(isa.isa);
     const std::vector<float> small = results(few, target);
-    for (const bool is_amd : {false, true}) {
-      target.is_amd = is_amd;
+    for (const Tuning tuning : {Tuning::general, Tuning::zen4}) {
+      target.tuning = tuning;
       const std::vector<float> large = results(many, target);
       size_t wrong = 0;
       for (size_t i = 0; i < large.size(); ++i) wrong += large[i] != small[i % small.size()];
