@@ -98,6 +98,7 @@ class History::Backward {
           account_of(call_.inputs[i]).get() == mark->first)
         GradientCall::refuse_use_before_mark(i);
     accumulate(tensor, gradient);
+    if (tensor_of(tensor).numel() == 0) return;
     for (size_t i = 0; i < targets_.size(); ++i)
       if (!is_plain(call_.inputs[i]) && is_within(tensor, call_.inputs[i]))
         accumulate(targets_[i], carried_up(tensor, gradient, call_.inputs[i]));

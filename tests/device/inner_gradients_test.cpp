@@ -87,5 +87,12 @@ TEST_CASE("a write that changes no element still hides the uses before it") {
                  tensor_of({2}, {1, 2}), tensor_of({2}, {10, 10}));
 }
 
+TEST_CASE("a use of no element adds nothing to a gradient by a view") {
+  check_result(
+      "z = mul(x, 2); requires_grad_(z, true); v = slice(z, 0, 0, 2, 1); w = neg(v); "
+      "copy_(slice(w, 0, 0, 0, 1), slice(v, 0, 0, 0, 1)); return grad([sum(w)], [v])",
+      tensor_of({3}, {1, 2, 3}), tensor_of({2}, {-1, -1}));
+}
+
 }  // namespace
 }  // namespace braze::detail::test
