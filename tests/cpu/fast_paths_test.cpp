@@ -148,8 +148,8 @@ TEST_CASE("the code for main memory gives the same bits as the code for the cach
       size_t wrong = 0;
       for (size_t i = 0; i < large.size(); ++i) wrong += large[i] != small[i % small.size()];
       CHECK(wrong == 0);
+      CHECK((print(describe(many), target).source != print(describe(few), target).source));
     }
-    CHECK((print(describe(many), target).source != print(describe(few), target).source));
   }
 }
 

@@ -31,7 +31,7 @@ TEST_CASE("compiling ahead runs nothing, and leaves the first call nothing to do
   }
 }
 
-TEST_CASE("a thousand batch sizes share four variants of a kernel at most") {
+TEST_CASE("small and large batch sizes share four variants of a kernel at most") {
   struct Batched {
     std::string body;
     Shape sample;
@@ -58,8 +58,9 @@ TEST_CASE("a thousand batch sizes share four variants of a kernel at most") {
     INFO(body << " " << to_string(sample) << " on " << device->name());
     const FreshCaches caches;
     const Function function(script("%x", "return " + body));
-    const Tensor memory = Tensor::empty(TensorType::contiguous(DType::f32, {1000 * numel(sample)}), *device);
-    for (int64_t batch = 1; batch <= 1000; batch += batch < 40 ? 1 : 31) {
+    const int64_t most = std::max<int64_t>(1000, (1 << 25) / numel(sample));  // Beyond the caches.
+    const Tensor memory = Tensor::empty(TensorType::contiguous(DType::f32, {most * numel(sample)}), *device);
+    for (int64_t batch = 1; batch <= most; batch += batch < 40 ? 1 : batch < 1000 ? 31 : batch) {
       Shape sizes = sample;
       sizes.insert(sizes.begin(), batch);
       function.compile({memory.view(sizes, contiguous_strides(sizes))}, *device);
