@@ -17,7 +17,6 @@ constexpr int64_t long_row = 256;
 /// Rows side by side touch the partial results less often, but AMD's main memory delivers long rows faster in
 /// turn.
 int64_t band_rows(const Kernel& kernel, const Target& target) {
-  constexpr int64_t most_points_in_cache = 1 << 20;
   const bool is_large =
       numel(kernel.sizes) > most_points_in_cache && kernel.sizes[kernel.outer - 1] >= long_row;
   return is_large && target.is_amd() ? 1 : 8;
@@ -86,7 +85,7 @@ void write_bands(Loops& loops, const Pass& pass, const Pass& finish) {
   const auto band = [&](const Reg& top, const Reg& bottom) {
     loops.vectors(across, [&] {
       loops.body.compute(pass.once);
-      // Only bands of one row need this, and the others should not pay for it in every row.
+      // In the top row alone: bands of several rows should not pay for it in each.
       if (is_amd) loops.body.inside(last, top, prefetch_along_row);
       partials.store(loops.points(last, top, bottom, partials.load(), [&](const Regs& now) {
         if (streams && !is_amd) prefetch_next_band();

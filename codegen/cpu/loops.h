@@ -70,6 +70,9 @@ bool is_bound_by_memory(const Kernel& kernel);
 /// That too, for a column kernel with many long rows.
 bool streams_long_rows(const Kernel& kernel);
 
+/// Beyond so many points, tiles and bands take the shapes that suit main memory.
+inline constexpr int64_t most_points_in_cache = 1 << 20;
+
 /// The side of the smallest tile. No step is longer in a kernel that may use it, whatever its sizes.
 inline constexpr int square_side = 32;
 bool suits_squares(const Kernel& kernel, const Target& target);

@@ -170,7 +170,7 @@ Reg expm1_near_zero(const Reg& r, double k = 1) {
   return fma(r * r, polynomial(r, terms), r);
 }
 
-/// exp(x + extra), where x is within range and `extra` is small beside it.
+/// exp(x + extra), where `extra` is small beside x. If x is below the range, only n means anything.
 Exponential exponential(const Reg& x, int offset, const Reg& extra = {}) {
   const double rounder = format_of(x).rounder() + offset;
   const Reg counted = fma(extra ? x + extra : x, log2e, rounder), n = counted - rounder;

@@ -24,10 +24,13 @@ int cost_of(const Kernel& kernel, const Pass& pass) {
   return cost;
 }
 
+bool is_direct_load(const Instr& instr) {
+  return instr.code == Code::load && instr.mask < 0 && instr.indirect.empty();
+}
+
 /// Whether `instr` loads whole vectors along a row, or one element for the row.
 bool is_plain_load(const Instr& instr) {
-  return instr.code == Code::load && instr.mask < 0 && instr.indirect.empty() &&
-         (instr.at.strides.back() == 0 || instr.at.strides.back() == 1);
+  return is_direct_load(instr) && (instr.at.strides.back() == 0 || instr.at.strides.back() == 1);
 }
 
 /// While stores to main memory fill the processor's queue, one that keeps a value costs more than a few
@@ -166,8 +169,7 @@ class Sweeps {
   bool loads_again(int i) const {
     const Instr& instr = kernel_.body[i];
     if (along_rows_) return is_plain_load(instr);
-    return instr.code == Code::load && instr.mask < 0 && instr.indirect.empty() &&
-           instr.at.strides[kernel_.outer - 1] == 0;
+    return is_direct_load(instr) && instr.at.strides[kernel_.outer - 1] == 0;
   }
 
   /// A kept value takes over the memory of one that no later pass uses, to stay in the first cache.

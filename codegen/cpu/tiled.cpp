@@ -30,7 +30,6 @@ constexpr int64_t tile_pitch = wide_tile.columns + 16;
 constexpr int64_t tile_grain = 64;
 
 Tile choose_tile(const Kernel& kernel, const Target& target, int64_t copies) {
-  constexpr int64_t most_points_in_cache = 1 << 20;
   const int64_t rows = kernel.sizes[kernel.outer - 2], columns = kernel.sizes[kernel.outer - 1];
   const bool is_cached = numel(kernel.sizes) <= most_points_in_cache;
   if (!is_cached && columns > wide_tile.columns && rows >= square_side && copies != 0 &&
