@@ -67,16 +67,6 @@ void assert_same_outcome(const Outcome& got, const Outcome& want, const Toleranc
         fmt::format("{}, arguments and results share memory as [{} ], not [{} ]", where, shared, wanted));
 }
 
-Data random_cotangents(const Data& results) {
-  Data cotangents;
-  for (const Datum& leaf : flatten(results)) {
-    const uint64_t seed = 1000 + cotangents.size();
-    cotangents.push_back(is_real(leaf) ? random_tensor(Tensor(leaf).sizes(), Tensor(leaf).dtype(), seed)
-                                       : Datum());
-  }
-  return cotangents;
-}
-
 double weighted_sum(const Data& results, const Data& cotangents) {
   const Data leaves = flatten(results);
   double total = 0;
@@ -99,6 +89,16 @@ Tensor random_tensor(const Shape& sizes, DType dtype, uint64_t seed, double low,
     host.set(i, is_floating(dtype) ? value : std::floor(value));
   }
   return Tensor::from_host(host);
+}
+
+Data random_cotangents(const Data& results) {
+  Data cotangents;
+  for (const Datum& leaf : flatten(results)) {
+    const uint64_t seed = 1000 + cotangents.size();
+    cotangents.push_back(is_real(leaf) ? random_tensor(Tensor(leaf).sizes(), Tensor(leaf).dtype(), seed)
+                                       : Datum());
+  }
+  return cotangents;
 }
 
 Tensor tensor_of(const Shape& sizes, const std::vector<double>& values, DType dtype) {

@@ -25,6 +25,9 @@ Tensor tensor_of(const Shape& sizes, const std::vector<double>& values, DType dt
 /// Copies of `arguments` on `device`, with the same strides and the same sharing of memory.
 std::vector<Datum> copy_arguments(const std::vector<Datum>& arguments, Device& device = cpu_device());
 
+/// Those that the checks use: a tensor for each floating leaf of `results`, and None for the others.
+std::vector<Datum> random_cotangents(const std::vector<Datum>& results);
+
 /// The CPU, and the first GPU if there is one and NVRTC is present.
 std::vector<Device*> devices_present();
 

@@ -24,18 +24,21 @@ uint64_t setting(const char* name, uint64_t fallback) {
 
 /// The largest error of the evaluator's own results, or gradients, against its run in float64.
 double rounding_error(const RandomProgram& program, const Graph& graph, bool of_gradients) {
+  Data cotangents;  // The check's own, since the error depends on them.
   const auto run = [&](bool widened) {
     Data arguments = program.arguments(widened);
     std::vector<int> wrt(arguments.size());
     std::iota(wrt.begin(), wrt.end(), 0);
     Data found = interpret(graph, arguments).results;
     if (!of_gradients) return flatten({Datum::tuple(found), Datum::tuple(arguments)});
-    // Small whole weights are the same in every dtype.
-    for (Datum& result : found) {
-      const Tensor weights = testing::random_tensor(Tensor(result).sizes(), DType::i64, 0, -1, 2);
-      result = interpret(*script("%w, %like", "return type_as(w, like)"), {weights, result}).results[0];
-    }
-    return interpret_with_gradients(graph, program.arguments(widened), wrt, found).gradients;
+    if (!widened) cotangents = testing::random_cotangents(found);
+    for (size_t i = 0; widened && i < found.size(); ++i)
+      if (cotangents[i].is_tensor())
+        cotangents[i] =
+            interpret(*script("%w, %like", "return type_as(w, like)"), {cotangents[i], found[i]}).results[0];
+    return interpret_with_gradients(graph, program.arguments(widened), wrt,
+                                    testing::copy_arguments(cotangents))
+        .gradients;
   };
   const Data narrow = run(false), wide = run(true);
   double largest = 0;
@@ -105,6 +108,10 @@ TEST_CASE("random programs match the reference evaluator", "[random]") {
       }
     }
   }
+}
+
+TEST_CASE("an exact gradient passes where the evaluator's cancels to a rounding error", "[host]") {
+  CHECK(complaint(draw_program(6026958), cpu_device()) == "");
 }
 
 TEST_CASE("shrinking keeps what makes a program fail, and little else", "[host]") {
