@@ -37,7 +37,11 @@ int default_threads() { return omp_get_max_threads(); }
 /// Each thread that calls OpenMP has a team of its own. Starts those of `count` that it lacks.
 void grow_team(int count) {
   thread_local int started = 1;
-#ifndef KMP_VERSION_MAJOR
+#ifdef KMP_VERSION_MAJOR
+  // The threads of LLVM's OpenMP allocate as they start, so their heaps compete with the next ones' stacks.
+  constexpr size_t heap = thread_heap_bytes;
+#else
+  constexpr size_t heap = 0;
   // GCC's OpenMP, unlike LLVM's, ends the threads that a team of two or more does not need.
   if (count > 1) started = std::min(started, count);
 #endif
@@ -47,7 +51,7 @@ void grow_team(int count) {
   pthread_attr_init(&defaults);
   pthread_attr_getstacksize(&defaults, &stack);
   pthread_attr_destroy(&defaults);
-  const Headroom room((count - started) * stack);
+  const Headroom room((count - started) * (stack + heap));
 #pragma omp parallel num_threads(count)
   std::this_thread::yield();  // A compiler drops a region that is empty.
   started = count;
