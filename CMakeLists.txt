@@ -13,10 +13,12 @@ include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(ir)
+add_subdirectory(formats)
 add_subdirectory(autodiff)
 add_subdirectory(fuser)
 add_subdirectory(codegen)
 add_subdirectory(runtime)
+add_subdirectory(api)
 include(cmake/Library.cmake)
 
 if(BRAZE_TOOLS OR BRAZE_TESTS)

@@ -1,6 +1,6 @@
 #include "autodiff/backward.h"
 
-#include "ir/math.h"
+#include "ir/ops/builder/math.h"
 #include "ir/ops/table.h"
 #include "ir/text/parser.h"
 

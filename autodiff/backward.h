@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ir/expr.h"
+#include "ir/ops/builder/expr.h"
 
 // A gradient that the user wrote:
 //

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "autodiff/reverse.h"
-#include "ir/structure.h"
+#include "ir/ops/builder/structure.h"
 
 // The backward pass maps a cotangent u to J'u, which is linear in u. Its own backward pass, with respect to
 // u, therefore maps a direction v to Jv, and never reads u.

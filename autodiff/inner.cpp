@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "autodiff/reverse.h"
+#include "ir/ops/builder/structure.h"
 #include "ir/ops/inner_gradients.h"
-#include "ir/structure.h"
 
 namespace braze::detail {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "autodiff/backward.h"
 #include "autodiff/rules.h"
-#include "ir/indexing.h"
-#include "ir/math.h"
-#include "ir/structure.h"
+#include "ir/ops/builder/indexing.h"
+#include "ir/ops/builder/math.h"
+#include "ir/ops/builder/structure.h"
 
 namespace braze::detail {
 namespace {

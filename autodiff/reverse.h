@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ir/expr.h"
+#include "ir/ops/builder/expr.h"
 
 namespace braze::detail {
 

@@ -5,11 +5,11 @@
 #include <numbers>
 
 #include "autodiff/backward.h"
-#include "ir/convolution.h"
-#include "ir/custom.h"
-#include "ir/indexing.h"
-#include "ir/math.h"
-#include "ir/structure.h"
+#include "ir/ops/builder/convolution.h"
+#include "ir/ops/builder/custom.h"
+#include "ir/ops/builder/indexing.h"
+#include "ir/ops/builder/math.h"
+#include "ir/ops/builder/structure.h"
 
 // Every rule is linear in `grad`, and applies to it only primitives whose own rules do not read it back.
 // Forward mode relies on that (see forward.cpp).

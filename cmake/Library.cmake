@@ -2,7 +2,7 @@
 # carry the public headers and C++20, and nothing else of braze's build.
 
 set(objects)
-foreach(layer ir autodiff fuser codegen runtime testing)
+foreach(layer ir formats autodiff fuser codegen runtime api)
   list(APPEND objects $<TARGET_OBJECTS:braze_${layer}>)
 endforeach()
 
@@ -10,7 +10,7 @@ set(libraries fmt::fmt ${BRAZE_ZIP_LIBRARY} ZLIB::ZLIB ${BRAZE_OPENMP_LIBRARIES}
 add_library(braze_shared SHARED ${objects})
 add_library(braze_static STATIC ${objects})
 foreach(target braze_shared braze_static)
-  add_dependencies(${target} braze_testing)
+  add_dependencies(${target} braze_api)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME braze LINKER_LANGUAGE CXX
                         EXCLUDE_FROM_ALL $<NOT:$<BOOL:${BRAZE_INSTALL}>>)
   target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -55,11 +55,8 @@ endfunction()
 
 # A static library of every source file below the current folder.
 function(braze_layer target)
-  cmake_parse_arguments(ARG "" "EXCLUDE" "USES" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "USES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-  if(ARG_EXCLUDE)
-    list(FILTER sources EXCLUDE REGEX "^${CMAKE_CURRENT_SOURCE_DIR}/${ARG_EXCLUDE}/")
-  endif()
   add_library(${target} STATIC ${sources})
   braze_configure(${target})
   braze_hide_symbols(${target})

@@ -3,7 +3,7 @@
 #include <string_view>
 #include <variant>
 
-#include "ir/ops/primitive.h"
+#include "ir/graph/primitive.h"
 
 namespace braze::detail {
 namespace cpu {

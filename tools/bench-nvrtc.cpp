@@ -4,11 +4,11 @@
 #include <chrono>
 #include <cstdio>
 
-#include "ir/formats/files.h"
+#include "formats/files.h"
 #include "ir/text/parser.h"
+#include "runtime/compile/explain.h"
 #include "runtime/cuda/cuda.h"
-#include "runtime/explain.h"
-#include "runtime/tensor.h"
+#include "runtime/exec/tensor.h"
 
 namespace {
 

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "codegen/cpu/ops.h"
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 namespace braze::detail::cpu {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "codegen/cpu/writer.h"
-#include "ir/dtype.h"
+#include "ir/base/dtype.h"
 
 // The pointwise primitives that take more than one instruction, or depend on their dtype's sign. Elementary
 // functions are in math.h.

@@ -5,7 +5,7 @@
 
 #include "codegen/cpu/custom.h"
 #include "codegen/cpu/ops.h"
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 namespace braze::detail::cpu {
 namespace {

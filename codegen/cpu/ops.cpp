@@ -6,7 +6,7 @@
 #include "codegen/cpu/arithmetic.h"
 #include "codegen/cpu/math.h"
 #include "codegen/templates.h"
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 namespace braze::detail::cpu {
 namespace {

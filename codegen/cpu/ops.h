@@ -1,7 +1,7 @@
 #pragma once
 
 #include "codegen/cpu/writer.h"
-#include "fuser/nest.h"
+#include "fuser/group/nest.h"
 
 namespace braze::detail::cpu {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "codegen/cpu/target.h"
-#include "codegen/kernel.h"
+#include "codegen/schedule/kernel.h"
 
 namespace braze::detail::cpu {
 

@@ -4,7 +4,7 @@
 
 #include "codegen/cpu/loops.h"
 #include "codegen/cpu/math.h"
-#include "codegen/interior.h"
+#include "codegen/schedule/interior.h"
 
 namespace braze::detail::cpu {
 namespace {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 namespace braze::detail::cpu {
 namespace {

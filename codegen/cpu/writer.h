@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "codegen/cpu/target.h"
-#include "ir/scalar.h"
+#include "ir/base/scalar.h"
 
 namespace braze::detail::cpu {
 

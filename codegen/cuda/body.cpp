@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "codegen/cuda/ops.h"
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 namespace braze::detail::cuda {
 namespace {

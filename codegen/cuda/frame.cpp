@@ -4,7 +4,7 @@
 
 #include "codegen/cuda/ops.h"
 #include "codegen/cuda/prelude.h"
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 namespace braze::detail::cuda {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "codegen/kernel.h"
+#include "codegen/schedule/kernel.h"
 
 namespace braze::detail::cuda {
 

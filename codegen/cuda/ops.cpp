@@ -6,8 +6,8 @@
 #include <limits>
 
 #include "codegen/templates.h"
-#include "ir/custom.h"
-#include "ir/error.h"
+#include "ir/base/error.h"
+#include "ir/ops/builder/custom.h"
 
 namespace braze::detail::cuda {
 namespace {

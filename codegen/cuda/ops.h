@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "ir/ops/primitive.h"
-#include "ir/scalar.h"
+#include "ir/base/scalar.h"
+#include "ir/graph/primitive.h"
 
 namespace braze::detail {
 struct CustomOp;

@@ -3,7 +3,7 @@
 
 #include "codegen/cuda/body.h"
 #include "codegen/cuda/schedules.h"
-#include "codegen/interior.h"
+#include "codegen/schedule/interior.h"
 
 namespace braze::detail::cuda {
 namespace {

@@ -1,7 +1,7 @@
 #include "codegen/cuda/printer.h"
 
 #include "codegen/cuda/schedules.h"
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 namespace braze::detail::cuda {
 

@@ -3,7 +3,7 @@
 #include "codegen/cuda/ops.h"
 #include "codegen/cuda/schedules.h"
 #include "codegen/cuda/teams.h"
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 namespace braze::detail::cuda {
 namespace {

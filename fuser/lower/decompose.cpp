@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "ir/default_dtype.h"
+#include "ir/ops/default_dtype.h"
 #include "ir/ops/table.h"
 
 namespace braze::detail {

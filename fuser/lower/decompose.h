@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 namespace braze::detail {
 

@@ -1,6 +1,6 @@
 #include "fuser/lower/extract.h"
 
-#include "ir/expr.h"
+#include "ir/ops/builder/expr.h"
 
 namespace braze::detail {
 namespace {

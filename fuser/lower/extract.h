@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 namespace braze::detail {
 

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "fuser/lower/specialise.h"
-#include "ir/indexing.h"
+#include "ir/ops/builder/indexing.h"
+#include "ir/ops/builder/structure.h"
 #include "ir/ops/inner_gradients.h"
-#include "ir/structure.h"
 
 namespace braze::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 // What the specialiser needs to know about a graph's text to keep it in one piece, as a gradient needs,
 // where the host would otherwise run a step of it.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "ir/structure.h"
+#include "ir/ops/builder/structure.h"
 
 namespace braze::detail {
 namespace {

@@ -4,7 +4,7 @@
 #include <ranges>
 #include <unordered_map>
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 namespace braze::detail {
 

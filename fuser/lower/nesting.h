@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ir/datum.h"
+#include "ir/base/datum.h"
 
 namespace braze::detail {
 

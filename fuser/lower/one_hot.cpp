@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "ir/math.h"
-#include "ir/structure.h"
+#include "ir/ops/builder/math.h"
+#include "ir/ops/builder/structure.h"
 
 namespace braze::detail {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/expr.h"
+#include "ir/ops/builder/expr.h"
 
 namespace braze::detail {
 

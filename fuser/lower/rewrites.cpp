@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "fuser/lower/one_hot.h"
-#include "ir/math.h"
-#include "ir/structure.h"
+#include "ir/ops/builder/math.h"
+#include "ir/ops/builder/structure.h"
 
 namespace braze::detail {
 namespace {

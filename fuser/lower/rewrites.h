@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fuser/lower/simplify.h"
-#include "ir/expr.h"
+#include "ir/ops/builder/expr.h"
 
 namespace braze::detail {
 

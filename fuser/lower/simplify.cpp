@@ -4,8 +4,8 @@
 #include <unordered_set>
 
 #include "fuser/lower/rewrites.h"
-#include "ir/indexing.h"
-#include "ir/structure.h"
+#include "ir/ops/builder/indexing.h"
+#include "ir/ops/builder/structure.h"
 
 namespace braze::detail {
 namespace {

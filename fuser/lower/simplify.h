@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fuser/lower/folder.h"
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 namespace braze::detail {
 

@@ -8,10 +8,10 @@
 
 #include "fuser/lower/held_numbers.h"
 #include "fuser/lower/host_steps.h"
-#include "ir/default_dtype.h"
-#include "ir/guard.h"
-#include "ir/limits.h"
+#include "ir/base/limits.h"
+#include "ir/graph/guard.h"
 #include "ir/ops/args.h"
+#include "ir/ops/default_dtype.h"
 #include "ir/ops/gradient_flow.h"
 
 namespace braze::detail {

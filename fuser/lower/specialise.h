@@ -7,8 +7,8 @@
 
 #include "fuser/lower/folder.h"
 #include "fuser/lower/nesting.h"
-#include "ir/datum.h"
-#include "ir/graph.h"
+#include "ir/base/datum.h"
+#include "ir/graph/graph.h"
 
 namespace braze::detail {
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 #include "ir/ops/table.h"
 
 namespace braze::detail {

@@ -4,7 +4,7 @@
 
 #include "fuser/passes/stand_in.h"
 #include "fuser/passes/walk.h"
-#include "ir/guard.h"
+#include "ir/graph/guard.h"
 #include "ir/ops/expansion.h"
 
 namespace braze::detail {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "fuser/passes/alias_analysis.h"
-#include "ir/datum.h"
+#include "ir/base/datum.h"
 
 namespace braze::detail {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "fuser/passes/stand_in.h"
-#include "ir/default_dtype.h"
+#include "ir/ops/default_dtype.h"
 
 namespace braze::detail {
 namespace {

@@ -7,8 +7,8 @@
 #include "fuser/passes/dead_code.h"
 #include "fuser/passes/in_place.h"
 #include "fuser/passes/linear.h"
-#include "ir/error.h"
-#include "ir/spelling.h"
+#include "ir/base/error.h"
+#include "ir/base/spelling.h"
 
 namespace braze::detail {
 

@@ -5,7 +5,7 @@
 
 #include "fuser/passes/match.h"
 #include "fuser/passes/walk.h"
-#include "ir/default_dtype.h"
+#include "ir/ops/default_dtype.h"
 #include "ir/text/encoding.h"
 #include "ir/text/parser.h"
 

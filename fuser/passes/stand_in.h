@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "ir/datum.h"
-#include "ir/graph.h"
+#include "ir/base/datum.h"
+#include "ir/graph/graph.h"
 #include "ir/ops/table.h"
 
 // Data for passes to reason with: real numbers, strings and lists, and tensors that have only a type.

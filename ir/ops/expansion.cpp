@@ -1,7 +1,7 @@
 #include "ir/ops/expansion.h"
 
-#include "ir/default_dtype.h"
 #include "ir/ops/args.h"
+#include "ir/ops/default_dtype.h"
 
 namespace braze::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/structure.h"
+#include "ir/ops/builder/structure.h"
 
 namespace braze::detail {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "ir/limits.h"
+#include "ir/base/limits.h"
 #include "ir/ops/registry.h"
 
 namespace braze::detail {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "ir/datum.h"
+#include "ir/base/datum.h"
 
 // What the families of host ops share.
 

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/datum.h"
-#include "ir/graph.h"
+#include "ir/base/datum.h"
+#include "ir/graph/graph.h"
 
 // Gradients that a graph takes of its own values, with torch.autograd.grad. The op table only declares them:
 // they depend on how their arguments were computed, so the compiler and the evaluator each run them.

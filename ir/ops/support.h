@@ -3,9 +3,9 @@
 #include <optional>
 #include <vector>
 
-#include "ir/math.h"
 #include "ir/ops/args.h"
-#include "ir/structure.h"
+#include "ir/ops/builder/math.h"
+#include "ir/ops/builder/structure.h"
 
 // What the definitions of several families share.
 

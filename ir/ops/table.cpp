@@ -4,9 +4,9 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "ir/ops/layers.h"
+#include "ir/base/spelling.h"
+#include "ir/ops/families/layers.h"
 #include "ir/ops/registry.h"
-#include "ir/spelling.h"
 
 namespace braze::detail {
 namespace {

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/datum.h"
-#include "ir/expr.h"
+#include "ir/base/datum.h"
+#include "ir/ops/builder/expr.h"
 
 namespace braze::detail {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "ir/base/type.h"
 #include "ir/text/scanner.h"
-#include "ir/type.h"
 
 namespace braze::detail {
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/ops/verifier.h"
 #include "ir/text/annotation.h"
 #include "ir/text/encoding.h"
 #include "ir/text/literal.h"
 #include "ir/text/scanner.h"
 #include "ir/text/surroundings.h"
-#include "ir/verifier.h"
 
 namespace braze::detail {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/scalar.h"
+#include "ir/base/scalar.h"
 
 namespace braze::detail {
 namespace {

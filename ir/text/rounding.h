@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "ir/dtype.h"
+#include "ir/base/dtype.h"
 
 // PyTorch prints a tensor's elements with four decimals or six significant digits. An element counts as
 // rounded if its text fills them all, and the dtype has other values that would print the same.

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string_view>
 
-#include "ir/dtype.h"
-#include "ir/error.h"
-#include "ir/limits.h"
+#include "ir/base/dtype.h"
+#include "ir/base/error.h"
+#include "ir/base/limits.h"
 
 namespace braze::detail {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "ir/host_tensor.h"
+#include "ir/base/host_tensor.h"
 #include "ir/text/scanner.h"
 
 namespace braze::detail {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "ir/scalar.h"
+#include "ir/base/scalar.h"
 #include "ir/text/scanner.h"
 
 // Numbers and strings in graph text. Each reader restores exactly what its writer was given.

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <new>
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 #include "runtime/cpu/container.h"
 
 namespace braze::detail::cpu {

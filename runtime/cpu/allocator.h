@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "ir/locks.h"
-#include "runtime/caches.h"
+#include "ir/base/locks.h"
+#include "runtime/cache/caches.h"
 
 namespace braze::detail::cpu {
 

@@ -4,12 +4,12 @@
 #include <cstring>
 #include <map>
 
-#include "ir/locks.h"
-#include "ir/structure.h"
+#include "ir/base/locks.h"
+#include "ir/ops/builder/structure.h"
+#include "runtime/cpu/headroom.h"
 #include "runtime/cpu/onednn.h"
 #include "runtime/cpu/packed_weights.h"
 #include "runtime/cpu/parallel.h"
-#include "runtime/headroom.h"
 
 namespace braze::detail::cpu {
 namespace {

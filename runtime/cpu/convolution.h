@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "fuser/convolutions.h"
-#include "runtime/convolution.h"
-#include "runtime/device.h"
+#include "fuser/group/convolutions.h"
+#include "runtime/exec/convolution.h"
+#include "runtime/exec/device.h"
 
 namespace braze::detail::cpu {
 

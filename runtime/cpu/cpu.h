@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/device.h"
+#include "runtime/exec/device.h"
 
 /// Controls of the CPU device. The device itself is `cpu_device()`.
 namespace braze::detail::cpu {

@@ -1,7 +1,7 @@
 #include <cstring>
 #include <utility>
 
-#include "codegen/machine.h"
+#include "codegen/schedule/machine.h"
 #include "runtime/cpu/allocator.h"
 #include "runtime/cpu/convolution.h"
 #include "runtime/cpu/cpu.h"

@@ -4,13 +4,13 @@
 #include <cstdlib>
 #include <utility>
 
-#include "ir/error.h"
-#include "ir/locks.h"
+#include "ir/base/error.h"
+#include "ir/base/locks.h"
+#include "runtime/cache/disk_cache.h"
+#include "runtime/cache/kernel_cache.h"
 #include "runtime/cpu/cpu.h"
+#include "runtime/cpu/headroom.h"
 #include "runtime/cpu/llvm.h"
-#include "runtime/disk_cache.h"
-#include "runtime/headroom.h"
-#include "runtime/kernel_cache.h"
 
 namespace braze::detail::cpu {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "codegen/cpu/printer.h"
-#include "runtime/device.h"
+#include "runtime/exec/device.h"
 
 namespace braze::detail::cpu {
 

@@ -5,7 +5,7 @@
 #include "codegen/cpu/printer.h"
 #include "runtime/cpu/allocator.h"
 #include "runtime/cpu/jit.h"
-#include "runtime/device.h"
+#include "runtime/exec/device.h"
 
 namespace braze::detail::cpu {
 

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "ir/error.h"
-#include "ir/locks.h"
-#include "runtime/shared_library.h"
+#include "ir/base/error.h"
+#include "ir/base/locks.h"
+#include "runtime/cpu/shared_library.h"
 
 namespace braze::detail::cpu::llvm {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "runtime/device.h"
+#include "runtime/exec/device.h"
 
 /// libLLVM, through its C API. Any thread may call these.
 namespace braze::detail::cpu::llvm {

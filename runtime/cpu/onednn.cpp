@@ -5,10 +5,10 @@
 #include <map>
 #include <vector>
 
-#include "ir/locks.h"
+#include "ir/base/locks.h"
 #include "runtime/cpu/product.h"
-#include "runtime/shared_library.h"
-#include "runtime/tensor.h"
+#include "runtime/cpu/shared_library.h"
+#include "runtime/exec/tensor.h"
 
 namespace braze::detail::cpu::onednn {
 namespace {

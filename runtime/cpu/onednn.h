@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "ir/convolution.h"
+#include "ir/ops/builder/convolution.h"
 
 // The primitives of oneDNN that convolution uses, behind one interface for its versions 2 and 3. All data is
 // float32. Work runs on as many OpenMP threads as were allowed when its primitive was made.

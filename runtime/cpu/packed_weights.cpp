@@ -4,8 +4,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "ir/error.h"
-#include "ir/locks.h"
+#include "ir/base/error.h"
+#include "ir/base/locks.h"
 
 namespace braze::detail::cpu {
 

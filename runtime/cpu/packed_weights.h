@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "runtime/cpu/onednn.h"
-#include "runtime/tensor.h"
+#include "runtime/exec/tensor.h"
 
 namespace braze::detail::cpu {
 

@@ -7,10 +7,10 @@
 #include <exception>
 #include <thread>
 
-#include "ir/error.h"
-#include "ir/locks.h"
+#include "ir/base/error.h"
+#include "ir/base/locks.h"
 #include "runtime/cpu/container.h"
-#include "runtime/headroom.h"
+#include "runtime/cpu/headroom.h"
 
 // ThreadSanitizer cannot see OpenMP's synchronisation, and would report every kernel as a race.
 #if defined(__SANITIZE_THREAD__)

@@ -6,11 +6,11 @@
 #include <type_traits>
 #include <vector>
 
-#include "ir/error.h"
-#include "ir/locks.h"
+#include "ir/base/error.h"
+#include "ir/base/locks.h"
+#include "runtime/cpu/headroom.h"
 #include "runtime/cpu/parallel.h"
-#include "runtime/headroom.h"
-#include "runtime/shared_library.h"
+#include "runtime/cpu/shared_library.h"
 
 namespace braze::detail::cpu {
 namespace {

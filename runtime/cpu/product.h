@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/device.h"
-#include "runtime/shared_library.h"
+#include "runtime/cpu/shared_library.h"
+#include "runtime/exec/device.h"
 
 namespace braze::detail::cpu {
 

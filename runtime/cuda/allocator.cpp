@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 #include "runtime/cuda/gpu.h"
 
 namespace braze::detail::cuda {

@@ -4,7 +4,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "ir/locks.h"
+#include "ir/base/locks.h"
 #include "runtime/cuda/driver.h"
 
 namespace braze::detail::cuda {

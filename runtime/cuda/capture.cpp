@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "ir/error.h"
-#include "runtime/tensor.h"
+#include "ir/base/error.h"
+#include "runtime/exec/tensor.h"
 
 namespace braze::detail::cuda {
 

@@ -4,10 +4,10 @@
 #include <list>
 #include <memory>
 
-#include "ir/locks.h"
-#include "runtime/caches.h"
+#include "ir/base/locks.h"
+#include "runtime/cache/caches.h"
 #include "runtime/cuda/gpu.h"
-#include "runtime/device.h"
+#include "runtime/exec/device.h"
 
 namespace braze::detail::cuda {
 

@@ -1,6 +1,6 @@
 #include "runtime/cuda/context.h"
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 namespace braze::detail::cuda {
 

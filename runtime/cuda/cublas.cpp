@@ -6,9 +6,9 @@
 #include <map>
 #include <utility>
 
-#include "ir/error.h"
-#include "ir/formats/files.h"
-#include "ir/locks.h"
+#include "formats/files.h"
+#include "ir/base/error.h"
+#include "ir/base/locks.h"
 
 namespace braze::detail::cuda {
 namespace {

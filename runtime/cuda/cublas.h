@@ -2,7 +2,7 @@
 
 #include "runtime/cuda/gpu.h"
 #include "runtime/cuda/toolkit.h"
-#include "runtime/device.h"
+#include "runtime/exec/device.h"
 
 namespace braze::detail::cuda {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/device.h"
+#include "runtime/exec/device.h"
 
 namespace braze::detail::cuda {
 

@@ -2,9 +2,9 @@
 #include <map>
 
 #include "codegen/cuda/printer.h"
-#include "codegen/machine.h"
-#include "ir/error.h"
-#include "ir/locks.h"
+#include "codegen/schedule/machine.h"
+#include "ir/base/error.h"
+#include "ir/base/locks.h"
 #include "runtime/cuda/capture.h"
 #include "runtime/cuda/cublas.h"
 #include "runtime/cuda/cuda.h"

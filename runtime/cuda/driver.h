@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "runtime/cpu/shared_library.h"
 #include "runtime/cuda/abi.h"
-#include "runtime/shared_library.h"
 
 namespace braze::detail::cuda {
 

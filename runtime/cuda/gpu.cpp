@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <memory>
 
-#include "ir/error.h"
-#include "ir/locks.h"
+#include "ir/base/error.h"
+#include "ir/base/locks.h"
 
 namespace braze::detail::cuda {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "runtime/caches.h"
+#include "runtime/cache/caches.h"
 #include "runtime/cuda/allocator.h"
 #include "runtime/cuda/context.h"
 #include "runtime/cuda/modules.h"

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 
-#include "ir/error.h"
+#include "ir/base/error.h"
+#include "runtime/cache/disk_cache.h"
 #include "runtime/cuda/cuda.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/cuda/nvrtc.h"
-#include "runtime/disk_cache.h"
 
 namespace braze::detail::cuda {
 namespace {

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "codegen/cuda/printer.h"
-#include "ir/locks.h"
+#include "ir/base/locks.h"
+#include "runtime/cache/kernel_cache.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/toolkit.h"
-#include "runtime/kernel_cache.h"
 
 namespace braze::detail::cuda {
 

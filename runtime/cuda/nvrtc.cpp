@@ -8,11 +8,11 @@
 #include <filesystem>
 #include <memory>
 
-#include "ir/error.h"
-#include "ir/formats/files.h"
+#include "formats/files.h"
+#include "ir/base/error.h"
+#include "runtime/cpu/headroom.h"
+#include "runtime/cpu/shared_library.h"
 #include "runtime/cuda/abi.h"
-#include "runtime/headroom.h"
-#include "runtime/shared_library.h"
 
 namespace braze::detail::cuda {
 namespace {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "ir/locks.h"
+#include "ir/base/locks.h"
 #include "runtime/cuda/allocator.h"
 #include "runtime/cuda/driver.h"
 

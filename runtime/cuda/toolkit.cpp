@@ -6,7 +6,7 @@
 #include <map>
 #include <memory>
 
-#include "ir/formats/files.h"
+#include "formats/files.h"
 #include "runtime/cuda/driver.h"
 
 namespace braze::detail::cuda {

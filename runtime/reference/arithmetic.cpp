@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 namespace braze::detail::reference {
 namespace {

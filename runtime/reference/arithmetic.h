@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "ir/ops/primitive.h"
+#include "ir/graph/primitive.h"
 #include "runtime/reference/elements.h"
 
 // Arithmetic in double and int64; the caller rounds or wraps the results to their dtype. A double has more

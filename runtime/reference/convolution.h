@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/convolution.h"
+#include "ir/ops/builder/convolution.h"
 #include "runtime/reference/elements.h"
 
 namespace braze::detail::reference {

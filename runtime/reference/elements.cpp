@@ -2,7 +2,7 @@
 
 #include <type_traits>
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 #include "runtime/cpu/container.h"
 
 namespace braze::detail::reference {

@@ -4,7 +4,7 @@
 #include <variant>
 #include <vector>
 
-#include "runtime/tensor.h"
+#include "runtime/exec/tensor.h"
 
 namespace braze::detail::reference {
 

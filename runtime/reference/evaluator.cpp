@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "fuser/lower/nesting.h"
-#include "ir/guard.h"
+#include "ir/graph/guard.h"
 #include "ir/ops/host_objects.h"
 #include "runtime/reference/walker.h"
 

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "ir/datum.h"
-#include "ir/graph.h"
+#include "ir/base/datum.h"
+#include "ir/graph/graph.h"
 
 namespace braze::detail {
 

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "autodiff/rules.h"
-#include "ir/math.h"
-#include "ir/structure.h"
+#include "ir/ops/builder/math.h"
+#include "ir/ops/builder/structure.h"
 #include "runtime/reference/walker.h"
 
 namespace braze::detail::reference {

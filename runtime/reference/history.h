@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "ir/expr.h"
+#include "ir/ops/builder/expr.h"
 #include "ir/ops/gradient_flow.h"
 #include "runtime/reference/tape.h"
 

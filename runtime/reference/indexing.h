@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 #include "runtime/reference/elements.h"
 
 // The indexing primitives and the scan, on host tensors. Sums are made in double or int64, in row-major

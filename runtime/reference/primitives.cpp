@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ir/custom.h"
-#include "ir/structure.h"
-#include "runtime/random.h"
+#include "ir/ops/builder/custom.h"
+#include "ir/ops/builder/structure.h"
+#include "runtime/exec/random.h"
 #include "runtime/reference/arithmetic.h"
 #include "runtime/reference/convolution.h"
 #include "runtime/reference/evaluator.h"

@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "ir/graph.h"
-#include "runtime/tensor.h"
+#include "ir/graph/graph.h"
+#include "runtime/exec/tensor.h"
 
 namespace braze::detail::reference {
 

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "ir/guard.h"
+#include "ir/graph/guard.h"
 #include "ir/ops/expansion.h"
 #include "runtime/reference/primitives.h"
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "ir/datum.h"
-#include "ir/graph.h"
+#include "ir/base/datum.h"
+#include "ir/graph/graph.h"
 #include "runtime/reference/history.h"
 #include "runtime/reference/tape.h"
 

@@ -1,2 +1,2 @@
-braze_test_program(autodiff_test braze_runtime)
+braze_test_program(autodiff_test braze_api)
 add_test(NAME autodiff COMMAND autodiff_test)

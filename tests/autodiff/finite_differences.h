@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/verifier.h"
+#include "ir/ops/verifier.h"
 #include "tests/autodiff/support.h"
 
 // Checks reverse mode, forward mode and the evaluator's tape against central differences in float64.

@@ -3,8 +3,8 @@
 #include "autodiff/min_cut.h"
 #include "autodiff/partition.h"
 #include "ir/ops/table.h"
+#include "ir/ops/verifier.h"
 #include "ir/text/parser.h"
-#include "ir/verifier.h"
 #include "tests/autodiff/support.h"
 
 namespace braze::detail::test {

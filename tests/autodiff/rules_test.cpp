@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "ir/convolution.h"
-#include "ir/indexing.h"
+#include "ir/ops/builder/convolution.h"
+#include "ir/ops/builder/indexing.h"
 #include "ir/ops/table.h"
 #include "tests/autodiff/finite_differences.h"
 #include "tests/autodiff/sample_arguments.h"

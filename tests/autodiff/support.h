@@ -8,12 +8,12 @@
 
 #include "autodiff/forward.h"
 #include "autodiff/reverse.h"
-#include "ir/math.h"
-#include "ir/philox.h"
-#include "ir/structure.h"
-#include "runtime/random.h"
+#include "ir/base/philox.h"
+#include "ir/ops/builder/math.h"
+#include "ir/ops/builder/structure.h"
+#include "runtime/exec/random.h"
+#include "runtime/exec/tensor.h"
 #include "runtime/reference/evaluator.h"
-#include "runtime/tensor.h"
 #include "tests/support/catch.h"
 
 namespace braze::detail::test {

@@ -1,7 +1,7 @@
 // Every tensor op, called by name from a traced lambda.
 
-#include "runtime/api/access.h"
-#include "runtime/random.h"
+#include "api/access.h"
+#include "runtime/exec/random.h"
 #include "tests/autodiff/sample_arguments.h"
 
 namespace braze::detail::test {

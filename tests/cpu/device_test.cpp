@@ -6,7 +6,7 @@
 #include <set>
 #include <thread>
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 #include "runtime/cpu/parallel.h"
 #include "tests/cpu/kernels.h"
 

@@ -7,9 +7,9 @@
 #include <thread>
 
 #include "ir/text/parser.h"
-#include "runtime/caches.h"
-#include "runtime/function.h"
-#include "runtime/tensor.h"
+#include "runtime/cache/caches.h"
+#include "runtime/compile/function.h"
+#include "runtime/exec/tensor.h"
 #include "tests/cuda/driver_calls.h"
 
 namespace braze::detail::cuda::testing {

@@ -8,9 +8,9 @@
 
 #include "codegen/cuda/printer.h"
 #include "ir/text/parser.h"
-#include "runtime/explain.h"
-#include "runtime/function.h"
-#include "runtime/tensor.h"
+#include "runtime/compile/explain.h"
+#include "runtime/compile/function.h"
+#include "runtime/exec/tensor.h"
 #include "tests/cuda/simulator.h"
 #include "tests/support/catch.h"
 

@@ -11,7 +11,7 @@
 #include <optional>
 #include <thread>
 
-#include "runtime/tensor.h"
+#include "runtime/exec/tensor.h"
 #include "tests/cuda/driver_calls.h"
 
 namespace braze::detail::cuda::testing {

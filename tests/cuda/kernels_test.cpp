@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "codegen/cuda/printer.h"
-#include "ir/error.h"
-#include "runtime/tensor.h"
+#include "ir/base/error.h"
+#include "runtime/exec/tensor.h"
 #include "tests/cuda/simulator.h"
 #include "tests/support/catch.h"
 

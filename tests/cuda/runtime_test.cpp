@@ -5,12 +5,12 @@
 #include <cstdlib>
 #include <thread>
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 #include "ir/text/parser.h"
+#include "runtime/compile/function.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/gpu.h"
-#include "runtime/function.h"
-#include "runtime/tensor.h"
+#include "runtime/exec/tensor.h"
 #include "tests/cuda/driver_calls.h"
 #include "tests/cuda/simulator.h"
 #include "tests/support/catch.h"

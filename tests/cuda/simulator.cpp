@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "runtime/shared_library.h"
+#include "runtime/cpu/shared_library.h"
 
 namespace braze::detail::cuda::testing {
 

@@ -1,4 +1,4 @@
-braze_test_program(device_tests braze_testing)
+braze_test_program(device_tests braze_api)
 target_sources(device_tests PRIVATE script.cpp random_program.cpp)
 add_dependencies(device_tests gpusim gpusim_cublas)
 

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "ir/default_dtype.h"
-#include "runtime/function.h"
+#include "ir/ops/default_dtype.h"
+#include "runtime/compile/function.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"
 #include "tests/support/catch.h"

@@ -1,6 +1,6 @@
 // Whole layers on every back end: right, with gradients, and in the number of kernels that they should take.
 
-#include "runtime/function.h"
+#include "runtime/compile/function.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"
 #include "tests/support/catch.h"

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "runtime/function.h"
+#include "runtime/compile/function.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"
 #include "tests/support/catch.h"

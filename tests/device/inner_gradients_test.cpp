@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "runtime/function.h"
-#include "runtime/pipeline.h"
+#include "runtime/compile/function.h"
+#include "runtime/compile/pipeline.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"
 #include "tests/support/catch.h"

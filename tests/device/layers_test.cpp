@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "runtime/compile/function.h"
 #include "runtime/cpu/onednn.h"
-#include "runtime/function.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"
 #include "tests/support/catch.h"

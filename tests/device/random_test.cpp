@@ -6,10 +6,10 @@
 #include <random>
 
 #include "fuser/passes/registry.h"
-#include "ir/guard.h"
+#include "ir/graph/guard.h"
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"
-#include "runtime/pipeline.h"
+#include "runtime/compile/pipeline.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/random_program.h"
 #include "tests/support/catch.h"

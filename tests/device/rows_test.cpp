@@ -5,8 +5,8 @@
 #include <random>
 
 #include "codegen/cuda/teams.h"
-#include "runtime/explain.h"
-#include "runtime/function.h"
+#include "runtime/compile/explain.h"
+#include "runtime/compile/function.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"
 #include "tests/support/catch.h"

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <sstream>
 
+#include "runtime/compile/function.h"
 #include "runtime/cpu/cpu.h"
-#include "runtime/function.h"
 #include "runtime/reference/elements.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"

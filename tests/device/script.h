@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/testing/checks.h"
+#include "api/testing/checks.h"
 
 namespace braze::detail::test {
 

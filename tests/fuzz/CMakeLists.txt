@@ -4,7 +4,7 @@
 add_library(fuzz_driver OBJECT target.cpp)
 add_library(fuzz_zip_mutator OBJECT zip_mutator.cpp)
 target_include_directories(fuzz_zip_mutator SYSTEM PRIVATE ${BRAZE_ZIP_INCLUDE})
-target_link_libraries(fuzz_driver PUBLIC braze_ir)
+target_link_libraries(fuzz_driver PUBLIC braze_formats)
 braze_configure(fuzz_driver)
 braze_configure(fuzz_zip_mutator)
 if(NOT BRAZE_FUZZ)

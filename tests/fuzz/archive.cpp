@@ -1,4 +1,4 @@
-#include "ir/formats/archive.h"
+#include "formats/archive.h"
 
 #include "tests/fuzz/target.h"
 

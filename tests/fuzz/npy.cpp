@@ -1,4 +1,4 @@
-#include "ir/formats/npy.h"
+#include "formats/npy.h"
 
 #include "tests/fuzz/target.h"
 

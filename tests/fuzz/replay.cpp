@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "ir/formats/files.h"
+#include "formats/files.h"
 #include "tests/fuzz/target.h"
 
 int main(int argc, char** argv) {

@@ -1,4 +1,4 @@
-#include "ir/formats/safetensors.h"
+#include "formats/safetensors.h"
 
 #include "tests/fuzz/target.h"
 

@@ -1,10 +1,10 @@
-#include "ir/formats/saved_graph.h"
+#include "formats/saved_graph.h"
 
 #define XXH_INLINE_ALL
 #define XXH_NO_XXH3
 #include <xxhash.h>
 
-#include "ir/formats/tensor_bytes.h"
+#include "formats/tensor_bytes.h"
 #include "tests/fuzz/target.h"
 
 void braze::detail::fuzz::read(std::string_view bytes) {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 namespace braze::detail::fuzz {
 

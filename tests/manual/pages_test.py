@@ -36,7 +36,7 @@ class Pages(unittest.TestCase):
                         self.assertIn(anchor, anchors(target.read_text()))
 
     def test_paths_exist(self):
-        folders = "ir|autodiff|fuser|codegen|runtime|tools|tests|examples|cmake"
+        folders = "ir|formats|autodiff|fuser|codegen|runtime|api|tools|tests|examples|cmake"
         for page, text in PAGES.items():
             for path in re.findall(rf"(?<![\w/])(?:{folders})/[\w./-]*\w", text):
                 with self.subTest(page=page, path=path):

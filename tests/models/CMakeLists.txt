@@ -1,4 +1,4 @@
-braze_test_program(models_test braze_testing)
+braze_test_program(models_test braze_api)
 add_dependencies(models_test gpusim gpusim_cublas)
 target_compile_definitions(models_test PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures/")
 

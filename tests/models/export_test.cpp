@@ -1,9 +1,9 @@
 // Exported programs that PyTorch wrote (see make_export_fixtures.py): older files, guards and dtypes.
 
-#include "ir/formats/safetensors.h"
-#include "runtime/model.h"
+#include "api/module/model.h"
+#include "api/testing/checks.h"
+#include "formats/safetensors.h"
 #include "runtime/reference/evaluator.h"
-#include "runtime/testing/checks.h"
 #include "tests/support/catch.h"
 
 namespace braze::detail {

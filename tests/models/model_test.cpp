@@ -1,15 +1,15 @@
 // Archives that PyTorch wrote (see make_fixtures.py): their results, their gradients and their state.
 
-#include "runtime/model.h"
+#include "api/module/model.h"
 
 #include <unistd.h>
 
 #include <filesystem>
 
-#include "ir/formats/files.h"
+#include "api/module/state.h"
+#include "api/testing/checks.h"
+#include "formats/files.h"
 #include "runtime/reference/evaluator.h"
-#include "runtime/state.h"
-#include "runtime/testing/checks.h"
 #include "tests/support/catch.h"
 
 namespace braze::detail {

@@ -2,10 +2,10 @@
 
 #include <map>
 
-#include "ir/formats/tensor_bytes.h"
-#include "runtime/model.h"
+#include "api/module/model.h"
+#include "api/testing/checks.h"
+#include "formats/tensor_bytes.h"
 #include "runtime/reference/evaluator.h"
-#include "runtime/testing/checks.h"
 #include "tests/support/catch.h"
 
 namespace braze::detail {

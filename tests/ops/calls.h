@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
+#include "api/testing/checks.h"
 #include "ir/ops/expansion.h"
 #include "ir/text/parser.h"
-#include "runtime/testing/checks.h"
 #include "tests/autodiff/support.h"
 
 // Calls of one op, written as text: `aten::add i8[2]=1,2 0.5`. Each word after the name is an argument:

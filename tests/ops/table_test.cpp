@@ -2,10 +2,10 @@
 #include <map>
 #include <set>
 
-#include "ir/convolution.h"
-#include "ir/formats/files.h"
-#include "ir/indexing.h"
+#include "formats/files.h"
 #include "ir/ops/args.h"
+#include "ir/ops/builder/convolution.h"
+#include "ir/ops/builder/indexing.h"
 #include "ir/text/printer.h"
 #include "tests/ops/calls.h"
 

@@ -1,7 +1,7 @@
 // The expected tensors are what PyTorch 2.13 gives, to seven digits.
 
-#include "ir/default_dtype.h"
 #include "ir/ops/args.h"
+#include "ir/ops/default_dtype.h"
 #include "ir/text/printer.h"
 #include "tests/ops/calls.h"
 

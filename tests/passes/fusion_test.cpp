@@ -1,7 +1,7 @@
+#include "formats/saved_graph.h"
 #include "fuser/passes/add_relu.h"
 #include "fuser/passes/linear.h"
 #include "fuser/passes/registry.h"
-#include "ir/formats/saved_graph.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/passes/pass_case.h"
 

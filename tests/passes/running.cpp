@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "fuser/passes/walk.h"
+#include "ir/ops/verifier.h"
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"
-#include "ir/verifier.h"
 
 namespace braze::detail::test {
 namespace {

@@ -1,14 +1,14 @@
-#include "ir/formats/saved_graph.h"
+#include "formats/saved_graph.h"
 
 #include <unistd.h>
 
 #include <cmath>
 #include <cstdio>
 
-#include "ir/formats/files.h"
+#include "api/module/weights.h"
+#include "formats/files.h"
 #include "ir/text/printer.h"
 #include "runtime/reference/evaluator.h"
-#include "runtime/weights.h"
 #include "tests/passes/running.h"
 #include "tests/support/catch.h"
 

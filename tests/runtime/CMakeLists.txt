@@ -1,4 +1,4 @@
-braze_test_program(runtime_tests braze_testing)
+braze_test_program(runtime_tests braze_api)
 target_sources(runtime_tests PRIVATE ../device/script.cpp)
 add_dependencies(runtime_tests gpusim gpusim_cublas)
 

@@ -1,6 +1,6 @@
 // What is compiled when, and the limits of what is kept in memory.
 
-#include "runtime/random.h"
+#include "runtime/exec/random.h"
 #include "tests/runtime/support.h"
 
 namespace braze::detail::test {

@@ -1,11 +1,11 @@
-#include "ir/custom.h"
+#include "ir/ops/builder/custom.h"
 
 #include <cmath>
 
-#include "ir/math.h"
+#include "ir/ops/builder/math.h"
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"
-#include "runtime/pipeline.h"
+#include "runtime/compile/pipeline.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/runtime/support.h"
 

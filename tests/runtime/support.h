@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "runtime/caches.h"
-#include "runtime/function.h"
+#include "runtime/cache/caches.h"
+#include "runtime/compile/function.h"
 #include "tests/device/script.h"
 #include "tests/support/catch.h"
 

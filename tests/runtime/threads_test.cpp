@@ -4,8 +4,8 @@
 #include <latch>
 #include <thread>
 
+#include "runtime/cache/kernel_cache.h"
 #include "runtime/cpu/cpu.h"
-#include "runtime/kernel_cache.h"
 #include "tests/runtime/support.h"
 
 namespace braze::detail::test {

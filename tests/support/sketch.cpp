@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "ir/error.h"
+#include "ir/base/error.h"
+#include "runtime/exec/tensor.h"
 #include "runtime/reference/arithmetic.h"
-#include "runtime/tensor.h"
 
 namespace braze::detail::sketch {
 namespace {

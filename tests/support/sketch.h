@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "codegen/kernel.h"
-#include "runtime/device.h"
+#include "codegen/schedule/kernel.h"
+#include "runtime/exec/device.h"
 
 namespace braze::detail::sketch {
 

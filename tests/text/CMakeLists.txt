@@ -1,2 +1,2 @@
-braze_test_program(text_test braze_testing)
+braze_test_program(text_test braze_api)
 add_test(NAME text COMMAND text_test)

@@ -1,4 +1,4 @@
-#include "runtime/testing/file_check.h"
+#include "api/testing/file_check.h"
 
 #include "tests/support/catch.h"
 

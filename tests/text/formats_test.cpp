@@ -1,7 +1,7 @@
-#include "ir/error.h"
-#include "ir/formats/npy.h"
-#include "ir/formats/safetensors.h"
-#include "ir/formats/tensor_bytes.h"
+#include "formats/npy.h"
+#include "formats/safetensors.h"
+#include "formats/tensor_bytes.h"
+#include "ir/base/error.h"
 #include "tests/support/catch.h"
 
 using namespace braze::detail;

@@ -2,12 +2,12 @@
 #include <cstring>
 #include <random>
 
-#include "ir/guard.h"
-#include "ir/math.h"
-#include "ir/structure.h"
+#include "ir/graph/guard.h"
+#include "ir/ops/builder/math.h"
+#include "ir/ops/builder/structure.h"
+#include "ir/ops/verifier.h"
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"
-#include "ir/verifier.h"
 #include "tests/support/catch.h"
 
 using namespace braze::detail;

@@ -1,7 +1,7 @@
 # Every .ir file below tests/ with a RUN line is a test; run_ir.cpp describes them.
 add_executable(run_ir run_ir.cpp)
 braze_configure(run_ir)
-target_link_libraries(run_ir PRIVATE braze_testing)
+target_link_libraries(run_ir PRIVATE braze_api)
 
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/tests/*.ir)
 foreach(script ${scripts})

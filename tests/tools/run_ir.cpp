@@ -12,9 +12,9 @@
 #include <filesystem>
 #include <sstream>
 
-#include "ir/error.h"
-#include "ir/formats/files.h"
-#include "runtime/testing/file_check.h"
+#include "api/testing/file_check.h"
+#include "formats/files.h"
+#include "ir/base/error.h"
 
 namespace {
 

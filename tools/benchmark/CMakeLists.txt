@@ -1,7 +1,7 @@
 foreach(program worker ceiling)
   add_executable(bench-${program} ${program}.cpp)
   braze_configure(bench-${program})
-  target_link_libraries(bench-${program} PRIVATE braze_runtime)
+  target_link_libraries(bench-${program} PRIVATE braze_api)
   set_target_properties(bench-${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endforeach()
 # A ceiling that depended on the type of build would flatter the kernels, which do not.

@@ -13,13 +13,13 @@
 #include <iostream>
 #include <optional>
 
-#include "ir/error.h"
-#include "ir/formats/files.h"
+#include "formats/files.h"
+#include "ir/base/error.h"
 #include "ir/text/parser.h"
+#include "runtime/compile/function.h"
+#include "runtime/compile/two_phase.h"
 #include "runtime/cpu/cpu.h"
-#include "runtime/function.h"
-#include "runtime/tensor.h"
-#include "runtime/two_phase.h"
+#include "runtime/exec/tensor.h"
 
 namespace braze::detail {
 namespace {

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <chrono>
 
-#include "runtime/caches.h"
+#include "runtime/cache/caches.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/cuda/cuda.h"
-#include "runtime/faults.h"
-#include "runtime/random.h"
-#include "runtime/tensor.h"
+#include "runtime/exec/faults.h"
+#include "runtime/exec/random.h"
+#include "runtime/exec/tensor.h"
 #include "tools/cli/job.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/text.h"

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include "ir/error.h"
-#include "runtime/caches.h"
-#include "runtime/disk_cache.h"
+#include "ir/base/error.h"
+#include "runtime/cache/caches.h"
+#include "runtime/cache/disk_cache.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/text.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "fuser/prepare.h"
+#include "fuser/group/prepare.h"
 #include "ir/text/printer.h"
 #include "tools/cli/text.h"
 

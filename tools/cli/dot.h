@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/explain.h"
+#include "runtime/compile/explain.h"
 
 namespace braze::detail::cli {
 

@@ -1,7 +1,7 @@
 #include <set>
 
 #include "codegen/cuda/printer.h"
-#include "ir/formats/files.h"
+#include "formats/files.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/cuda/cuda.h"
 #include "tools/cli/job.h"

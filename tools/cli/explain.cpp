@@ -1,4 +1,4 @@
-#include "runtime/two_phase.h"
+#include "runtime/compile/two_phase.h"
 #include "tools/cli/dot.h"
 #include "tools/cli/job.h"
 #include "tools/cli/text.h"

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "ir/default_dtype.h"
-#include "ir/formats/files.h"
-#include "ir/formats/suffixes.h"
-#include "ir/formats/tensor_file.h"
+#include "api/module/state.h"
+#include "api/module/weights.h"
+#include "formats/files.h"
+#include "formats/suffixes.h"
+#include "formats/tensor_file.h"
+#include "ir/ops/default_dtype.h"
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"
-#include "runtime/state.h"
-#include "runtime/tensor.h"
-#include "runtime/weights.h"
+#include "runtime/exec/tensor.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/text.h"

@@ -5,8 +5,8 @@
 #include <set>
 #include <string>
 
-#include "ir/formats/saved_graph.h"
-#include "runtime/model.h"
+#include "api/module/model.h"
+#include "formats/saved_graph.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/result_keys.h"
 

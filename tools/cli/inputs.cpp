@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "ir/formats/files.h"
-#include "ir/philox.h"
+#include "api/module/weights.h"
+#include "formats/files.h"
+#include "ir/base/philox.h"
 #include "ir/text/literal.h"
 #include "ir/text/tokens.h"
-#include "runtime/weights.h"
 #include "tools/cli/text.h"
 
 namespace braze::detail::cli {

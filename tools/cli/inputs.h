@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "ir/datum.h"
-#include "ir/formats/tensor_file.h"
-#include "runtime/tensor.h"
+#include "formats/tensor_file.h"
+#include "ir/base/datum.h"
+#include "runtime/exec/tensor.h"
 #include "tools/cli/graph_file.h"
 
 namespace braze::detail::cli {

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "ir/formats/files.h"
+#include "formats/files.h"
 #include "ir/ops/host_objects.h"
-#include "ir/verifier.h"
+#include "ir/ops/verifier.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/survey.h"
 #include "tools/cli/text.h"

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <charconv>
 
-#include "ir/formats/files.h"
+#include "formats/files.h"
+#include "runtime/compile/pipeline.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/cpu/product.h"
-#include "runtime/pipeline.h"
+#include "runtime/exec/tensor.h"
 #include "runtime/reference/evaluator.h"
-#include "runtime/tensor.h"
 #include "tools/cli/graph_file.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/text.h"

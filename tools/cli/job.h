@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/explain.h"
-#include "runtime/function.h"
+#include "runtime/compile/explain.h"
+#include "runtime/compile/function.h"
 #include "tools/cli/inputs.h"
 
 namespace braze::detail::cli {

@@ -4,8 +4,8 @@
 #include <cstdio>
 #include <map>
 
-#include "ir/dtype.h"
-#include "ir/error.h"
+#include "ir/base/dtype.h"
+#include "ir/base/error.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/outputs.h"
 

@@ -1,11 +1,11 @@
 #include <algorithm>
 
+#include "formats/files.h"
 #include "fuser/passes/registry.h"
 #include "fuser/passes/rewriter.h"
-#include "ir/formats/files.h"
-#include "ir/verifier.h"
-#include "runtime/pipeline.h"
-#include "runtime/tensor.h"
+#include "ir/ops/verifier.h"
+#include "runtime/compile/pipeline.h"
+#include "runtime/exec/tensor.h"
 #include "tools/cli/graph_file.h"
 #include "tools/cli/inputs.h"
 

@@ -1,9 +1,9 @@
 #include "tools/cli/outputs.h"
 
-#include "ir/error.h"
-#include "ir/formats/files.h"
-#include "ir/formats/suffixes.h"
-#include "ir/formats/tensor_file.h"
+#include "formats/files.h"
+#include "formats/suffixes.h"
+#include "formats/tensor_file.h"
+#include "ir/base/error.h"
 
 namespace braze::detail::cli {
 namespace {

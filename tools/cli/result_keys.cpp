@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/formats/torch/changes.h"
-#include "ir/formats/torch/emitter.h"
-#include "ir/formats/torch/static_types.h"
+#include "formats/torch/emitter.h"
+#include "formats/torch/static_types.h"
+#include "formats/torchscript/changes.h"
 
 namespace braze::detail::cli {
 namespace {

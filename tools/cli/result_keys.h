@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/formats/archive.h"
+#include "formats/archive.h"
 
 namespace braze::detail::cli {
 

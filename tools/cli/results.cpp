@@ -4,8 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "ir/error.h"
-#include "runtime/compare.h"
+#include "api/testing/compare.h"
+#include "ir/base/error.h"
 #include "tools/cli/result_keys.h"
 
 namespace braze::detail::cli {

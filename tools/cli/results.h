@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/host_tensor.h"
+#include "ir/base/host_tensor.h"
 
 namespace braze::detail::cli {
 

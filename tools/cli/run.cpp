@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/formats/files.h"
-#include "runtime/faults.h"
-#include "runtime/random.h"
-#include "runtime/state.h"
-#include "runtime/tensor.h"
+#include "api/module/state.h"
+#include "formats/files.h"
+#include "runtime/exec/faults.h"
+#include "runtime/exec/random.h"
+#include "runtime/exec/tensor.h"
 #include "tools/cli/job.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/results.h"

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "fuser/lower/known_values.h"
-#include "ir/guard.h"
+#include "ir/graph/guard.h"
 #include "ir/ops/inner_gradients.h"
 #include "runtime/reference/evaluator.h"
 

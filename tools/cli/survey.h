@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "ir/datum.h"
-#include "ir/graph.h"
+#include "ir/base/datum.h"
+#include "ir/graph/graph.h"
 
 namespace braze::detail::cli {
 

@@ -10,8 +10,8 @@
 #include <span>
 #include <type_traits>
 
-#include "codegen/kernel.h"
-#include "runtime/device.h"
+#include "codegen/schedule/kernel.h"
+#include "runtime/exec/device.h"
 
 namespace braze::detail::accuracy {
 

@@ -3,7 +3,7 @@
 
 #include <iostream>
 
-#if __has_include("ir/graph.h") || __has_include(<Eigen/Core>) || defined(FMT_VERSION) || defined(FMT_SHARED)
+#if __has_include("ir/graph/graph.h") || __has_include(<Eigen/Core>) || defined(FMT_VERSION) || defined(FMT_SHARED)
 #error "braze's internal include paths, headers or definitions have leaked"
 #endif
 

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <optional>
+
+#include "api/access.h"
+#include "runtime/compile/function.h"
+
+namespace braze::detail::api {
+
+/// The arguments of one call, flattened.
+struct Arguments {
+  static constexpr int64_t leaf = -1;
+
+  void add(const Argument& argument);
+  void add(const Value& value);
+  /// In their lists and tuples again.
+  std::vector<Datum> nested() const;
+
+  std::vector<Datum> data;
+  /// Depth first: `leaf`, or twice the length of a list, or that plus 1 for a tuple.
+  std::vector<int64_t> structure;
+  size_t count = 0;  ///< Before flattening.
+};
+
+/// What runs for some arguments.
+struct Program {
+  explicit Program(detail::Function function) : function(std::move(function)) {}
+
+  detail::Function function;
+  /// How the function's flat results are nested; nothing if it returns them as they should be.
+  std::optional<Datum> results;
+};
+
+/// A new number; 0 during a trace, since code that is traced again makes its functions again.
+uint64_t new_function_identity();
+
+/// What a Function is.
+class Callable {
+ public:
+  virtual ~Callable() = default;
+
+  /// Adds a call to the current trace. There is an argument for each input, bar those that may be left out.
+  virtual Expr trace(const std::vector<Expr>& arguments) const = 0;
+  /// Turns `arguments.data` into the arguments of the program's function.
+  virtual std::shared_ptr<const Program> bind(Arguments& arguments) const = 0;
+  /// The graph as it may leave the library.
+  virtual GraphState graph(Arguments& arguments) const = 0;
+
+  /// Runs what bind() gave.
+  virtual std::vector<Datum> run(const Program& program, const std::vector<Datum>& arguments,
+                                 detail::Device& device) const {
+    return program.function.call(arguments, device);
+  }
+  virtual void run_into(const Program& program, const std::vector<Datum>& arguments,
+                        std::span<const Datum> outputs, detail::Device& device) const {
+    program.function.call_into(arguments, outputs, device);
+  }
+
+  /// A tensor of the state of the module behind this, if there is such a one.
+  virtual std::optional<Datum> member(const std::string&) const { return std::nullopt; }
+
+  /// What the input at `position` is if a call leaves it out, if it has a default.
+  virtual std::optional<Value> default_for(size_t /*position*/) const { return std::nullopt; }
+
+  /// Throws an Error unless a call may have so many arguments.
+  virtual void check_count(size_t count) const;
+
+  std::vector<std::string> inputs, outputs;
+  size_t optional_inputs = 0;  ///< How many of the last may be left out.
+  detail::Options options;
+  Location location;  ///< For errors.
+  /// Tells traced code that calls this from code that calls another, where the steps of lambdas would not.
+  uint64_t identity = new_function_identity();
+};
+
+/// The results of a graph as one value: a tuple, unless there is exactly one.
+Datum as_one(std::vector<Datum> results);
+
+}  // namespace braze::detail::api

@@ -1,0 +1,249 @@
+#include <braze/function.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "api/callable.h"
+#include "api/trace/trace.h"
+
+namespace braze {
+namespace detail::api {
+namespace {
+
+/// The vectors of one call. A thread uses the same ones again, so that a warm call does not allocate.
+struct Buffers {
+  Arguments arguments;
+  std::vector<Datum> results;
+};
+
+/// A destructor that runs as the thread or the program ends may still make calls, after this one's.
+class Spare {
+ public:
+  ~Spare() { is_gone = true; }
+
+  static std::unique_ptr<Buffers> take() {
+    return !is_gone && kept() ? std::move(kept()) : std::make_unique<Buffers>();
+  }
+  static void keep(std::unique_ptr<Buffers> buffers) {
+    if (!is_gone) kept() = std::move(buffers);
+  }
+
+ private:
+  static std::unique_ptr<Buffers>& kept() {
+    thread_local Spare spare;
+    return spare.buffers_;
+  }
+
+  static inline thread_local bool is_gone = false;
+  std::unique_ptr<Buffers> buffers_;
+};
+
+class Invocation {
+ public:
+  template <class Range>
+  Invocation(const Function& function, const Range& given) : callable_(*Access::inner(function)) {
+    if (Trace::is_active())
+      fail_at(Trace::current().location(),
+              "a Function cannot run while another is traced: give it a braze::Expr, and it is traced too");
+    callable_.check_count(given.size());
+    for (const auto& argument : given) buffers_->arguments.add(argument);
+    buffers_->arguments.count = given.size();
+  }
+  Invocation(const Invocation&) = delete;
+  Invocation& operator=(const Invocation&) = delete;
+  ~Invocation() {
+    buffers_->arguments.data.clear();
+    buffers_->arguments.structure.clear();
+    buffers_->results.clear();
+    Spare::keep(std::move(buffers_));
+  }
+
+  Value run() {
+    const std::shared_ptr<const Program> program = callable_.bind(buffers_->arguments);
+    std::vector<Datum> results = callable_.run(*program, data(), device());
+    return to_value(program->results ? unflatten({*program->results}, results)[0]
+                                     : as_one(std::move(results)));
+  }
+
+  Tensor run_one() {
+    const std::shared_ptr<const Program> program = callable_.bind(buffers_->arguments);
+    if (!program->results) return to_value(as_one(callable_.run(*program, data(), device())));
+    if (!program->results->is_none())
+      fail_at(callable_.location, "this function does not return one tensor, as its C++ type says");
+    program->function.call_flat(data(), buffers_->results, device());
+    if (!buffers_->results[0].is_tensor())
+      fail_at(callable_.location, "this function returns an Expr that was never set");
+    return Access::outer(buffers_->results[0]);
+  }
+
+  void run_into(std::span<const Tensor> outputs) {
+    for (const Tensor& output : outputs) buffers_->results.emplace_back(Access::handle(output));
+    const std::shared_ptr<const Program> program = callable_.bind(buffers_->arguments);
+    callable_.run_into(*program, data(), buffers_->results, device());
+  }
+
+  void compile() {
+    const std::shared_ptr<const Program> program = callable_.bind(buffers_->arguments);
+    program->function.compile(data(), device());
+  }
+
+  void compile_into(std::span<const Tensor> outputs) {
+    for (const Tensor& output : outputs) buffers_->results.emplace_back(Access::handle(output));
+    const std::shared_ptr<const Program> program = callable_.bind(buffers_->arguments);
+    program->function.compile_into(data(), buffers_->results, device());
+  }
+
+  Graph graph() { return Access::outer(callable_.graph(buffers_->arguments)); }
+
+ private:
+  const std::vector<Datum>& data() const { return buffers_->arguments.data; }
+
+  static detail::Device* first_device(const std::vector<Datum>& data) {
+    for (const Datum& datum : data) {
+      if (datum.is_tensor()) return &detail::Tensor::device_of(datum);
+      if (detail::Device* found = datum.is_sequence() ? first_device(datum.items()) : nullptr) return found;
+    }
+    return nullptr;
+  }
+
+  detail::Device& device() const {
+    detail::Device* found = chosen_device();
+    if (!found) found = first_device(data());
+    if (!found) found = first_device(buffers_->results);
+    return found ? *found : cpu_device();
+  }
+
+  const Callable& callable_;
+  std::unique_ptr<Buffers> buffers_ = Spare::take();
+};
+
+}  // namespace
+
+void Arguments::add(const Argument& argument) {
+  if (argument.form == Argument::Form::value) return add(*argument.value);
+  if (argument.form == Argument::Form::list) structure.push_back(2 * std::ssize(argument.tensors));
+  for (const Tensor& tensor : argument.tensors) {
+    data.emplace_back(Access::handle(tensor));
+    structure.push_back(leaf);
+  }
+}
+
+void Arguments::add(const Value& value) {
+  const bool is_tuple = value.kind() == Value::Kind::tuple;
+  if (is_tuple || value.kind() == Value::Kind::list) {
+    structure.push_back(2 * std::ssize(value.items()) + is_tuple);
+    for (const Value& item : value.items()) add(item);
+  } else {
+    data.push_back(to_datum(value));
+    structure.push_back(leaf);
+  }
+}
+
+std::vector<Datum> Arguments::nested() const {
+  auto code = structure.begin();
+  auto next = data.begin();
+  const auto take = [&](const auto& self, size_t length) -> std::vector<Datum> {
+    std::vector<Datum> items;
+    while (items.size() < length) {
+      const int64_t form = *code++;
+      items.push_back(form == leaf ? *next++
+                      : form % 2   ? Datum::tuple(self(self, form / 2))
+                                   : Datum::list(self(self, form / 2)));
+    }
+    return items;
+  };
+  return take(take, count);
+}
+
+void Callable::check_count(size_t count) const {
+  if (count > inputs.size() || count + optional_inputs < inputs.size())
+    fail_at(location, "this function takes {} argument{} ({}), but got {}", inputs.size(),
+            inputs.size() == 1 ? "" : "s", fmt::join(inputs, ", "), count);
+}
+
+uint64_t new_function_identity() {
+  static std::atomic<uint64_t> made = 0;
+  return Trace::is_active() ? 0 : ++made;
+}
+
+Datum as_one(std::vector<Datum> results) {
+  return results.size() == 1 ? std::move(results[0]) : Datum::tuple(std::move(results));
+}
+
+}  // namespace detail::api
+
+using detail::api::Access, detail::api::Invocation;
+
+Value Function::run(Arguments arguments) const { return Invocation(*this, arguments).run(); }
+Tensor Function::run_one(Arguments arguments) const { return Invocation(*this, arguments).run_one(); }
+Value Function::call(std::span<const Value> arguments) const { return Invocation(*this, arguments).run(); }
+
+void Function::run_into(std::span<const Tensor> outputs, Arguments arguments) const {
+  Invocation(*this, arguments).run_into(outputs);
+}
+
+void Function::call_into(std::span<const Tensor> outputs, std::span<const Value> arguments) const {
+  Invocation(*this, arguments).run_into(outputs);
+}
+
+void Function::prepare(Arguments arguments) const { Invocation(*this, arguments).compile(); }
+void Function::compile_for(std::span<const Value> arguments) const { Invocation(*this, arguments).compile(); }
+
+void Function::prepare_into(std::span<const Tensor> outputs, Arguments arguments) const {
+  Invocation(*this, arguments).compile_into(outputs);
+}
+
+void Function::compile_for(std::span<const Tensor> outputs, std::span<const Value> arguments) const {
+  Invocation(*this, arguments).compile_into(outputs);
+}
+
+Graph Function::describe(Arguments arguments) const { return Invocation(*this, arguments).graph(); }
+Graph Function::graph_for(std::span<const Value> arguments) const {
+  return Invocation(*this, arguments).graph();
+}
+
+Expr Function::trace(const std::vector<Expr>& arguments) const {
+  detail::api::Trace& trace = detail::api::Trace::current();
+  const detail::api::Callable& callable = *Access::inner(*this);
+  return trace.log().make(detail::api::Digest::of("call", callable.identity), arguments, {}, [&] {
+    callable.check_count(arguments.size());
+    try {
+      return callable.trace(arguments);
+    } catch (...) {
+      // The caller may catch the error and go on, and other arguments might not have raised it.
+      for (const detail::Value* input : trace.graph().inputs()) trace.reliance().on_lowering(input);
+      throw;
+    }
+  });
+}
+
+std::vector<std::string> Function::input_names() const { return Access::inner(*this)->inputs; }
+std::vector<std::string> Function::output_names() const { return Access::inner(*this)->outputs; }
+
+std::map<std::string, Value> Function::call_named(const std::map<std::string, Value>& arguments) const {
+  const detail::api::Callable& callable = *Access::inner(*this);
+  for (const auto& [name, value] : arguments)
+    if (std::ranges::find(callable.inputs, name) == callable.inputs.end())
+      detail::fail_at(callable.location, "there is no input {}; the inputs are {}", name,
+                      fmt::join(callable.inputs, ", "));
+  std::vector<Value> ordered;
+  for (const std::string& name : callable.inputs) {
+    const auto found = arguments.find(name);
+    std::optional<Value> value =
+        found != arguments.end() ? std::optional(found->second) : callable.default_for(ordered.size());
+    if (!value) detail::fail_at(callable.location, "the input {} is missing", name);
+    ordered.push_back(std::move(*value));
+  }
+
+  const Value result = call(ordered);
+  const bool is_several = result.kind() == Value::Kind::tuple && callable.outputs.size() != 1;
+  const std::vector<Value> results = is_several ? result.items() : std::vector<Value>(1, result);
+  std::map<std::string, Value> named;
+  for (size_t i = 0; i < results.size(); ++i)
+    named[i < callable.outputs.size() ? callable.outputs[i] : fmt::format("out{}", i)] = results[i];
+  return named;
+}
+
+}  // namespace braze

@@ -1,0 +1,255 @@
+#include "api/module/state.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "api/module/state_values.h"
+#include "formats/files.h"
+#include "formats/suffixes.h"
+#include "ir/base/spelling.h"
+#include "runtime/reference/elements.h"
+
+namespace braze::detail {
+namespace {
+
+constexpr std::string_view inner_dict_advice =
+    ". If the state_dict is inside another dict, as in a checkpoint, save that inner dict by itself";
+
+bool is_in_state_dict(const Member& member) {
+  return member.role == Role::parameter || member.role == Role::buffer;
+}
+
+bool is_of_type(const Datum& value, const Type& type) {
+  if (type.kind == Kind::unknown || type.kind == Kind::opaque) return true;
+  if (type.kind == Kind::optional) return value.is_none() || is_of_type(value, type.elements[0]);
+  if (type.kind == Kind::number) return value.is_number();
+  if (value.kind() != (type.kind == Kind::device ? Kind::string : type.kind)) return false;
+  if (type.kind == Kind::tuple) return std::ranges::equal(value.items(), type.elements, is_of_type);
+  return type.kind != Kind::list || std::ranges::all_of(value.items(), [&](const Datum& item) {
+           return is_of_type(item, type.elements[0]);
+         });
+}
+
+HostTensor cast_on_host(const HostTensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype) return tensor;
+  HostTensor cast(dtype, tensor.sizes());
+  for (int64_t i = 0, count = tensor.type().numel(); i < count; ++i) cast.set(i, tensor.get(i));
+  return cast;
+}
+
+/// Whether `contents` agree wherever `layout`, as of an expanded tensor, puts two elements in one place.
+bool fits_shared_elements(const TensorType& layout, const HostTensor& contents) {
+  std::vector<std::optional<Scalar>> places(extent(layout.sizes, layout.strides));
+  int64_t next = 0;
+  bool fits = true;
+  reference::for_each_offset(layout.sizes, layout.strides, 0, [&](int64_t at) {
+    const Scalar element = contents.get(next++);
+    fits &= std::exchange(places[at], element).value_or(element).identical(element);
+  });
+  return fits;
+}
+
+/// Checks all of a state, and only then changes the members.
+class StateLoader {
+ public:
+  StateLoader(std::vector<Member>& members, Device& device, NamedTensors entries, AbsentShards absent)
+      : members_(members), device_(device), entries_(std::move(entries)), absent_(std::move(absent)) {
+    for (size_t i = 0; i < members.size(); ++i) {
+      positions_.emplace(members[i].name, i);
+      for (const std::string& alias : members[i].aliases) positions_.emplace(alias, i);
+    }
+  }
+
+  LoadedState run(bool allow_missing) && {
+    const bool is_empty = entries_.empty();
+    for (auto& [name, value] : take_described_values(entries_, members_, device_)) {
+      const Member& member = members_[find(name)];
+      if (member.role != Role::attribute && !member.is_assigned)
+        fail("{} cannot be replaced, as the file would have it: no method assigns to it", name);
+      check_declared(member, value);
+      replacements_[find(name)] = std::move(value);
+    }
+    std::map<size_t, const HostTensor*> given;
+    for (const auto& [name, tensor] : entries_)
+      if (const auto [earlier, is_new] = given.emplace(find(name), &tensor);
+          !is_new && !earlier->second->identical(tensor))
+        fail("{} is tied to another entry of other values", name);
+    for (const auto& [member, tensor] : given)
+      if (!replacements_.contains(member)) prepare(member, *tensor);
+    LoadedState outcome{find_kept(allow_missing, is_empty)};
+
+    for (const auto& [member, contents] : contents_) overwrite(Tensor(members_[member].value), contents);
+    for (auto& [member, value] : replacements_) {
+      unseal(value);
+      members_[member].value = std::move(value);
+      outcome.replaced.insert(static_cast<int>(member));
+    }
+    // What one call's state held, the next must save, even if it runs in a mode that changes nothing.
+    for (const auto& entry : replacements_) members_[entry.first].is_written = true;
+    for (const auto& entry : given)
+      if (!is_in_state_dict(members_[entry.first])) members_[entry.first].is_written = true;
+    return outcome;
+  }
+
+ private:
+  size_t find(const std::string& name) const {
+    if (const auto found = positions_.find(name); found != positions_.end()) return found->second;
+    const size_t dot = name.find('.');
+    if (dot != std::string::npos && positions_.contains(name.substr(dot + 1)))
+      fail("the module has no parameter or buffer {}; the names must be without '{}'{}", name,
+           name.substr(0, dot + 1), inner_dict_advice);
+    fail("the module has no parameter or buffer {}{}", name, suggest_member(members_, name));
+  }
+
+  void prepare(size_t position, const HostTensor& given) {
+    const Member& member = members_[position];
+    const Datum& present = member.value;
+    const bool is_alike = present.is_tensor() && Tensor::type_of(present).dtype == given.dtype() &&
+                          Tensor::type_of(present).sizes == given.sizes();
+    // What a method assigned may be the caller's own tensor, so it is never written to.
+    if (member.is_assigned || (member.role == Role::attribute && !is_alike)) {
+      const Datum value =
+          Tensor::from_host(cast_on_host(given, dtype_to_load(member, given.dtype())), device_);
+      check_declared(member, value);
+      replacements_[position] = value;
+      return;
+    }
+    if (!present.is_tensor() || Tensor::type_of(present).sizes != given.sizes())
+      fail("{} is {}, and cannot be set to {}", member.name,
+           present.is_tensor() ? to_string(Tensor::type_of(present)) : to_string(present.type()),
+           to_string(given.type()));
+    const Tensor destination(present);
+    contents_.emplace(position, cast_on_host(given, destination.dtype()));
+    if (may_overlap_itself(destination.sizes(), destination.strides()) &&
+        !fits_shared_elements(destination.type(), contents_.at(position)))
+      fail("{} cannot take these values, since its elements share memory", member.name);
+    written_.emplace(destination.storage().get(), destination);
+  }
+
+  /// safetensors' save_model keeps one of the tensors that share memory, which covers the others.
+  bool is_covered(const Tensor& tensor) const {
+    const auto [first, last] = written_.equal_range(tensor.storage().get());
+    return std::any_of(first, last, [&](const auto& entry) {
+      const Tensor& other = entry.second;
+      if (other.data() == tensor.data() && other.type() == tensor.type()) return true;
+      const ByteRange outer = other.byte_range(), inner = tensor.byte_range();
+      return is_dense(other.sizes(), other.strides()) && outer.begin <= inner.begin && inner.end <= outer.end;
+    });
+  }
+
+  bool may_be_in_absent_shard(const Member& member) const {
+    const auto is_listed = [&](const std::string& name) { return absent_.entries.contains(name); };
+    return absent_.are_numbered || is_listed(member.name) || std::ranges::any_of(member.aliases, is_listed);
+  }
+
+  std::vector<std::string> find_kept(bool allow_missing, bool is_empty) const {
+    std::vector<std::string> kept, missing;
+    for (size_t i = 0; i < members_.size(); ++i) {
+      const Member& member = members_[i];
+      if (!is_in_state_dict(member) || contents_.contains(i) || replacements_.contains(i) ||
+          !member.value.is_tensor() || is_covered(Tensor(member.value)))
+        continue;
+      kept.push_back(member.name);
+      // Where the archive does not say, a buffer that never changes may be one that PyTorch leaves out.
+      const bool may_be_left_out =
+          !is_empty && !member.is_written && !member.is_assigned && !may_be_in_absent_shard(member);
+      if (member.role == Role::parameter || member.persistent.value_or(!may_be_left_out))
+        missing.push_back(member.name);
+    }
+    if (!missing.empty() && !allow_missing)
+      fail("there is no entry for {}{}; give every shard, or allow missing entries", missing[0],
+           missing.size() == 1 ? "" : fmt::format(", nor for {} more", missing.size() - 1));
+    return kept;
+  }
+
+  std::vector<Member>& members_;
+  Device& device_;
+  NamedTensors entries_;
+  AbsentShards absent_;
+  std::map<std::string, size_t> positions_;
+  std::map<size_t, HostTensor> contents_;
+  std::map<size_t, Datum> replacements_;
+  std::multimap<const Storage*, Tensor> written_;
+};
+
+}  // namespace
+
+NamedTensors state_entries(const std::vector<Member>& members) {
+  NamedTensors entries;
+  std::vector<const Member*> changing;
+  for (const Member& member : members) {
+    const bool changes = member.is_assigned || member.is_written;
+    if (changes) changing.push_back(&member);
+    if (!member.value.is_tensor() || !(changes || is_in_state_dict(member))) continue;
+    const HostTensor copy = Tensor(member.value).to_host();
+    entries.emplace(member.name, copy);
+    for (const std::string& alias : member.aliases) entries.emplace(alias, copy);
+  }
+  describe_values(changing, members, entries);
+  return entries;
+}
+
+std::string encode_state(const NamedTensors& entries, const std::string& path) {
+  if (has_suffix(path, ".npy"))
+    fail_at(in_file(path), "a .npy file has no names, so it cannot hold a state; use .safetensors or .npz");
+  return encode_tensor_file(entries, path);
+}
+
+LoadedState load_state(std::vector<Member>& members, Device& device, const std::vector<std::string>& paths,
+                       bool allow_missing) {
+  if (paths.empty()) fail("there is no file to load a state from");
+  TensorFile file = load_shards(paths);
+  std::string names;
+  for (const std::string& path : paths) names += (names.empty() ? "" : ", ") + display_name(path);
+  for (const auto& [name, why] : file.unsupported)
+    fail_at(in_file(names), "the entry '{}' {}{}", name, why,
+            why.ends_with("not a tensor") ? inner_dict_advice : "");
+  try {
+    return StateLoader(members, device, std::move(file.tensors), absent_shards(paths)).run(allow_missing);
+  } catch (const Error& error) {
+    if (error.located()) throw;
+    throw Error(error.message(), in_file(names));
+  }
+}
+
+void overwrite(const Tensor& destination, const HostTensor& source) {
+  const TensorType& type = destination.type();
+  if (type.numel() == 0) return;
+  Device& device = destination.device();
+  if (type.is_contiguous()) {
+    device.upload(destination.data(), source.data(), type.bytes());
+  } else {
+    const int size = size_of(type.dtype);
+    std::vector<std::byte> staged(extent(type.sizes, type.strides) * size);
+    device.download(staged.data(), destination.data(), staged.size());
+    const std::byte* next = source.data();
+    reference::for_each_offset(type.sizes, type.strides, 0, [&](int64_t at) {
+      std::memcpy(staged.data() + at * size, next, size);
+      next += size;
+    });
+    device.upload(destination.data(), staged.data(), staged.size());
+  }
+  if (destination.storage()->seal() != 0) destination.storage()->set_sealed(true);
+}
+
+void unseal(const Datum& datum) {
+  if (datum.is_tensor() && Tensor::storage_of(datum).seal() != 0) Tensor::storage_of(datum).set_sealed(false);
+  if (datum.is_sequence()) std::ranges::for_each(datum.items(), unseal);
+}
+
+void check_declared(const Member& member, const Datum& value) {
+  if (!is_of_type(value, member.declared))
+    fail("{} is of type {}, but was given {}", member.name, to_string(member.declared),
+         to_string(value.type()));
+}
+
+std::string suggest_member(const std::vector<Member>& members, const std::string& name) {
+  constexpr size_t too_far = 4;
+  std::pair<size_t, std::string_view> nearest{too_far, {}};
+  for (const Member& member : members)
+    nearest = std::min(nearest, {edit_distance(name, member.name), member.name});
+  return nearest.second.empty() ? "" : fmt::format("; did you mean '{}'?", nearest.second);
+}
+
+}  // namespace braze::detail

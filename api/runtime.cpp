@@ -1,0 +1,48 @@
+#include <braze/runtime.h>
+
+#include "api/trace/traced.h"
+#include "runtime/cache/caches.h"
+#include "runtime/cpu/cpu.h"
+#include "runtime/exec/random.h"
+
+namespace braze {
+
+void set_seed(uint64_t seed) {
+  detail::api::refuse_while_tracing("set_seed");
+  detail::set_seed(seed);
+}
+
+void set_threads(int count) {
+  if (count < 0) detail::fail("the number of threads cannot be {}", count);
+  detail::cpu::set_threads(count);
+}
+
+int threads() { return detail::cpu::threads(); }
+
+void set_parallel_for(ParallelFor replacement) { detail::cpu::set_parallel_for(replacement); }
+
+Statistics statistics() {
+  const detail::CacheStatistics counts = detail::cache_statistics();
+  return {.traces = detail::api::traces_recorded(),
+          .plans = counts.plans,
+          .compilations = counts.compilations,
+          .disk_hits = counts.disk_hits,
+          .kernels = counts.kernels,
+          .pooled_bytes = counts.pooled_bytes};
+}
+
+CacheLimits cache_limits() {
+  const detail::CacheLimits limits = detail::cache_limits();
+  return {limits.plans, limits.kernels, limits.pooled_bytes, limits.disk_bytes};
+}
+
+void set_cache_limits(const CacheLimits& limits) {
+  detail::set_cache_limits({.plans = limits.plans,
+                            .kernels = limits.kernels,
+                            .pooled_bytes = limits.pooled_bytes,
+                            .disk_bytes = limits.disk_bytes});
+}
+
+void release_caches() { detail::release_caches(); }
+
+}  // namespace braze

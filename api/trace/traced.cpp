@@ -1,0 +1,227 @@
+#include "api/trace/traced.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "api/module/weights.h"
+#include "api/trace/history.h"
+#include "api/trace/trace.h"
+#include "ir/text/scanner.h"
+#include "runtime/cache/caches.h"
+
+namespace braze::detail::api {
+namespace {
+
+/// Recordings are searched one by one, and each has plans of its own.
+constexpr int64_t most_recordings = 256;
+
+std::atomic<int64_t> recorded = 0;
+
+void check_names(const std::vector<std::string>& names, const std::vector<std::string>& all,
+                 const Location& location) {
+  for (const std::string& name : names) {
+    const auto is_plain = [](char c) { return is_name_character(c) && c != '.'; };
+    if (name.empty() || !std::ranges::all_of(name, is_plain))
+      fail_at(location, "the name '{}' is not made of letters, digits and underscores", name);
+    if (std::ranges::count(all, name) > 1) fail_at(location, "the name {} is given twice", name);
+  }
+}
+
+void name_outputs(Trace& trace, Expr result, const std::vector<std::string>& names,
+                  const Location& location) {
+  const bool is_several = trace.is_sequence(result) && trace.is_tuple(result) && names.size() != 1;
+  const std::vector<Expr> results = is_several ? trace.items(result) : std::vector{result};
+  if (results.size() != names.size())
+    fail_at(location, "{} output names were given, but the function has {} result{}", names.size(),
+            results.size(), results.size() == 1 ? "" : "s");
+  for (size_t i = 0; i < names.size(); ++i) {
+    const std::vector<Expr> leaves = trace.leaves(results[i]);
+    for (size_t n = 0; n < leaves.size(); ++n)
+      if (detail::Value* value = trace.value(leaves[n]); value->node())
+        value->name = trace.is_sequence(results[i]) ? fmt::format("{}_{}", names[i], n) : names[i];
+  }
+}
+
+Type dtype_only(const Datum& tensor) {
+  Type type(Kind::tensor);
+  type.has_dtype = true;
+  type.tensor.dtype = tensor.tensor()->type().dtype;
+  return type;
+}
+
+/// Names that `options` leaves out stay as they are.
+void apply_options(Callable& callable, const Options& options) {
+  const size_t arity = callable.inputs.size();
+  if (options.inputs.size() > arity)
+    fail_at(callable.location, "{} input names were given, but the function takes {} argument{}",
+            options.inputs.size(), arity, arity == 1 ? "" : "s");
+  std::ranges::copy(options.inputs, callable.inputs.begin());
+  if (!options.outputs.empty()) callable.outputs = options.outputs;
+  check_names(options.inputs, callable.inputs, callable.location);
+  check_names(options.outputs, callable.outputs, callable.location);
+  callable.options = inner_options(options);
+  if (options.default_dtype)
+    callable.identity = Digest::of(callable.identity, static_cast<int>(*options.default_dtype)).value();
+}
+
+class Lambda final : public Traced {
+ public:
+  Lambda(std::shared_ptr<Body> body, Place place) : Traced(place), history_(std::move(body)), place_(place) {
+    identity = 0;
+  }
+
+  Expr trace(const std::vector<Expr>& arguments) const override {
+    const Trace& trace = Trace::current(place_);
+    std::vector<Datum> examples;
+    examples.reserve(arguments.size());
+    for (const Expr argument : arguments) examples.push_back(trace.sample(argument).example);
+    const DefaultDTypeScope scope(trace.default_dtype().inside(options.default_dtype, flatten(examples)));
+    return history_.run(arguments);
+  }
+
+ private:
+  mutable History history_;
+  Place place_;
+};
+
+class Enclosed final : public Traced {
+ public:
+  Enclosed(std::shared_ptr<const Callable> base, Place place) : Traced(place), base_(std::move(base)) {
+    inputs = base_->inputs;
+    outputs = base_->outputs;
+    optional_inputs = base_->optional_inputs;
+    identity = base_->identity;
+  }
+
+  Expr trace(const std::vector<Expr>& arguments) const override {
+    const DefaultDTypeScope scope(options.default_dtype);
+    return base_->trace(arguments);
+  }
+  std::optional<Value> default_for(size_t position) const override { return base_->default_for(position); }
+  std::optional<Datum> member(const std::string& name) const override { return base_->member(name); }
+
+ private:
+  std::shared_ptr<const Callable> base_;
+};
+
+}  // namespace
+
+struct Traced::Recording : Program {
+  using Program::Program;
+
+  bool admits(const Arguments& arguments) const {
+    if (arguments.structure != structure) return false;
+    for (size_t i = 0; i < arguments.data.size(); ++i)
+      if (!patterns[i].admits(arguments.data[i])) return false;
+    return std::ranges::all_of(requirements, [](const auto& holds) { return holds(); });
+  }
+
+  std::vector<int64_t> structure;
+  std::vector<Pattern> patterns;            ///< For each input.
+  std::vector<Datum> captured;              ///< For the last inputs.
+  std::set<const TensorHandle*> untrained;  ///< Among those captured.
+  std::vector<std::function<bool()>> requirements;
+  bool relies_on_default_dtype = false;
+};
+
+Traced::Traced(Place place) : place_(place) { location = location_at(place); }
+
+std::shared_ptr<const Program> Traced::bind(Arguments& arguments) const {
+  std::shared_ptr<const Recording> recording = recording_for(arguments);
+  arguments.data.insert(arguments.data.end(), recording->captured.begin(), recording->captured.end());
+  return recording;
+}
+
+GraphState Traced::graph(Arguments& arguments) const {
+  const std::shared_ptr<const Recording> recording = recording_for(arguments);
+  std::unique_ptr<detail::Graph> graph = copy_graph(recording->function.graph());
+  std::map<std::string, detail::Tensor> weights;
+  std::set<std::string> untrained;
+  Guards guards(*graph);
+  for (size_t i = 0; i < graph->input_count(); ++i) {
+    recording->patterns[i].guard(guards, graph->input(i));
+    if (recording->relies_on_default_dtype && i < arguments.data.size() &&
+        is_floating_tensor(arguments.data[i]))
+      guards.on_type(graph->input(i), dtype_only(arguments.data[i]));
+    if (i < arguments.data.size()) continue;
+    const std::string name = argument_name(*graph->input(i));
+    const Datum& weight = recording->captured[i - arguments.data.size()];
+    weights.emplace(name, detail::Tensor(weight));
+    if (recording->untrained.contains(weight.tensor().get())) untrained.insert(name);
+  }
+  return {std::move(graph), store_weights(weights, std::move(untrained))};
+}
+
+std::shared_ptr<const Traced::Recording> Traced::find(const Arguments& arguments) const {
+  const std::shared_lock lock(mutex_);
+  for (auto recording = recordings_.rbegin(); recording != recordings_.rend(); ++recording)
+    if ((*recording)->admits(arguments)) return *recording;
+  return nullptr;
+}
+
+std::shared_ptr<const Traced::Recording> Traced::recording_for(const Arguments& arguments) const {
+  if (auto found = find(arguments)) return found;
+  const std::shared_ptr<std::mutex> tracing = tracing_mutex();
+  const std::scoped_lock one_at_a_time(*tracing);
+  if (auto found = find(arguments)) return found;
+  std::shared_ptr<const Recording> made = record(arguments);
+
+  // Destroying a recording may run the caller's code, so that waits until the lock is gone.
+  std::vector<std::shared_ptr<const Recording>> evicted;
+  const int64_t room = std::min(most_recordings, cache_limits().plans) - 1;
+  const std::unique_lock lock(mutex_);
+  const auto kept = recordings_.end() - std::min(room, std::ssize(recordings_));
+  evicted.assign(recordings_.begin(), kept);
+  recordings_.erase(recordings_.begin(), kept);
+  recordings_.push_back(made);
+  return made;
+}
+
+std::shared_ptr<const Traced::Recording> Traced::record(const Arguments& arguments) const {
+  ++recorded;
+  Trace tracer(place_);
+  std::vector<Expr> given;
+  for (const Datum& argument : arguments.nested())
+    given.push_back(tracer.input(argument, inputs[given.size()]));
+  const Expr result = trace(given);
+  if (!outputs.empty()) name_outputs(tracer, result, outputs, location);
+  const Datum example = tracer.example(result);
+  tracer.finish(result);
+
+  auto recording = std::make_shared<Recording>(detail::Function(tracer.shared_graph(), options));
+  recording->results = unflatten({example}, std::vector<Datum>(tracer.graph().outputs().size()))[0];
+  recording->structure = arguments.structure;
+  recording->patterns = tracer.reliance().patterns();
+  recording->captured = tracer.captured();
+  recording->untrained = tracer.untrained();
+  recording->requirements = tracer.requirements();
+  recording->relies_on_default_dtype = tracer.relies_on_default_dtype();
+  return recording;
+}
+
+std::shared_ptr<std::mutex> Traced::tracing_mutex() const {
+  const std::unique_lock lock(mutex_);
+  if (tracing_process_ != getpid()) {
+    tracing_ = std::make_shared<std::mutex>();
+    tracing_process_ = getpid();
+  }
+  return tracing_;
+}
+
+int64_t traces_recorded() { return recorded; }
+
+Function make_function(std::shared_ptr<Body> body, size_t arity, const Options& options, Place place) {
+  auto lambda = std::make_shared<Lambda>(std::move(body), place);
+  for (size_t i = 0; i < arity; ++i) lambda->inputs.push_back(fmt::format("in{}", i));
+  apply_options(*lambda, options);
+  return Access::function(std::move(lambda));
+}
+
+Function enclose(const Function& function, const Options& options, Place place) {
+  auto enclosed = std::make_shared<Enclosed>(Access::inner(function), place);
+  apply_options(*enclosed, options);
+  return Access::function(std::move(enclosed));
+}
+
+}  // namespace braze::detail::api

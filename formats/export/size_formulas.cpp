@@ -1,0 +1,195 @@
+#include "formats/export/size_formulas.h"
+
+#include <limits>
+#include <map>
+#include <span>
+
+#include "formats/torch/static_types.h"
+
+namespace braze::detail::torch {
+namespace {
+
+using Syntax = Expression::Form;
+using Operands = std::span<const Expression>;
+
+/// Whether the op takes two numbers, and a formula may give it any number of them.
+bool is_associative(const std::string& kind) {
+  return kind == "aten::add" || kind == "aten::mul" || kind == "prim::min" || kind == "prim::max" ||
+         kind == "aten::__and__" || kind == "aten::__or__" || kind == "aten::__xor__";
+}
+
+class FormulaEmitter {
+ public:
+  FormulaEmitter(Emitter& emitter, const FindVariable& find, const std::string& text)
+      : emitter_(emitter), find_(find), text_(text) {}
+
+  Term emit(const Expression& formula) {
+    if (std::optional<Term> variable = find_(formula)) return std::move(*variable);
+    const Operands parts = formula.parts;
+    switch (formula.form) {
+      case Syntax::literal: return formula.value;
+      case Syntax::name:
+      case Syntax::attribute: return constant(formula);
+      case Syntax::operation: return operation(formula.text, parts);
+      case Syntax::subscript:
+        if (parts[0].form != Syntax::call) return unknown("one of the arguments that it names");
+        return emitter_.op("aten::__getitem__", {emit(parts[0]), emit(parts[1])});
+      case Syntax::call: return call(parts[0], parts.subspan(1));
+      case Syntax::absent:
+      case Syntax::keyword:
+      case Syntax::slice:
+      case Syntax::tuple:
+      case Syntax::list:
+      case Syntax::dict: break;
+    }
+    return unknown("its syntax");
+  }
+
+ private:
+  Term unknown(std::string_view what) {
+    emitter_.refuse(
+        fmt::format("cannot check what export assumed, {:.300}: braze does not know {:.100}", text_, what));
+    return Term::uninitialised(Kind::integer);
+  }
+
+  Term constant(const Expression& name) {
+    if (name.dotted() == "math.inf" || name.dotted() == "oo" || name.dotted() == "int_oo")
+      return Scalar(std::numeric_limits<double>::infinity());
+    if (name.dotted() == "math.nan") return Scalar(std::numeric_limits<double>::quiet_NaN());
+    if (name.dotted() == "true" || name.dotted() == "false") return Scalar(name.text == "true");
+    return unknown(name.text);
+  }
+
+  /// Only the side that is chosen is evaluated: the other may divide by zero.
+  Term choose(const Term& condition, const std::function<Term()>& yes, const std::function<Term()>& no) {
+    Node& node = *emitter_.node(kinds::branch, {emitter_.op("aten::Bool", {condition})});
+    for (const auto* side : {&yes, &no}) {
+      Block* const block = emitter_.block = node.add_block();
+      block->add_output(emitter_.place((*side)()));
+    }
+    emitter_.block = node.block();
+    return node.add_output(unify(node.blocks()[0]->outputs()[0]->type, node.blocks()[1]->outputs()[0]->type));
+  }
+
+  Term operation(const std::string& name, Operands operands) {
+    const auto later = [&](size_t position) {
+      return [this, operands, position] { return emit(operands[position]); };
+    };
+    if (name == "if") return choose(emit(operands[1]), later(0), later(2));
+    if (name != "and" && name != "or")
+      return apply(name == "-" && operands.size() == 1 ? "neg" : name, operands);
+    const Term first = emit(operands[0]);
+    const auto same = [&] { return Term(first); };
+    return name == "and" ? choose(first, later(1), same) : choose(first, same, later(1));
+  }
+
+  Term call(const Expression& callee, Operands operands) {
+    const std::string& name = callee.text;
+    if (callee.form == Syntax::attribute && callee.parts[0].form != Syntax::name) {
+      const bool is_known = name == "size" || name == "stride" || name == "item";
+      return is_known && operands.empty() ? emitter_.op("aten::" + name, {emit(callee.parts[0])})
+                                          : unknown(name + "()");
+    }
+    if (name == "Float" && !operands.empty() && operands[0].value.kind() == Kind::string)
+      return emitter_.op("aten::Float", {operands[0].value});
+    if (name == "Symbol" && !operands.empty() && operands[0].value.kind() == Kind::string)
+      return unknown("the value of " + operands[0].value.string());
+    if (operands.size() == 1 && (name == "Integer" || name == "Identity" || name == "___as_tensor"))
+      return emit(operands[0]);
+    if (operands.size() == 1 && (name == "round" || name == "RoundToInt"))
+      return emitter_.op("aten::Int", {emitter_.op("aten::round", {emit(operands[0])})});
+    if (operands.size() == 1 && name == "TruncToFloat")
+      return emitter_.op("aten::Float", {apply("trunc", operands)});
+    if (operands.size() == 3 && name == "ModularIndexing")
+      return emitter_.op("aten::remainder", {apply("//", operands.first(2)), emit(operands[2])});
+    if (name == "Piecewise") return piecewise(operands);
+    return apply(name, operands);
+  }
+
+  /// Of `ExprCondPair(value, condition)`s, the value of the first whose condition holds.
+  Term piecewise(Operands pairs) {
+    constexpr size_t most_cases = 64;
+    if (pairs.empty() || pairs.size() > most_cases || pairs[0].parts.size() != 3)
+      return unknown("these cases");
+    const auto value = [&] { return emit(pairs[0].parts[1]); };
+    if (pairs.size() == 1) return value();
+    return choose(emit(pairs[0].parts[2]), value, [&] { return piecewise(pairs.subspan(1)); });
+  }
+
+  Term apply(const std::string& name, Operands operands) {
+    const std::string kind = size_op(name);
+    if (kind.empty() || operands.empty()) return unknown(name);
+    Call call;
+    for (const Expression& operand : operands) {
+      call.positional.push_back(emit(operand));
+      if (call.positional.size() == 2 && is_associative(kind)) call.positional = {emitter_.op(kind, call)};
+    }
+    return is_associative(kind) ? call.positional[0] : emitter_.op(kind, std::move(call));
+  }
+
+  Emitter& emitter_;
+  const FindVariable& find_;
+  const std::string& text_;
+};
+
+}  // namespace
+
+Expression parse_formula(const std::string& text) {
+  try {
+    return parse_python_expression(std::make_shared<const Source>(Source{{}, text}));
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+Term emit_formula(Emitter& emitter, const Expression& formula, const FindVariable& find,
+                  const std::string& text) {
+  return FormulaEmitter(emitter, find, text).emit(formula);
+}
+
+std::string size_op(std::string_view name) {
+  static const std::map<std::string_view, std::vector<std::string_view>> spellings{
+      {"aten::add", {"add", "+", "Add"}},
+      {"aten::sub", {"sub", "-"}},
+      {"aten::mul", {"mul", "*", "Mul"}},
+      {"aten::div", {"truediv", "/", "IntTrueDiv", "FloatTrueDiv", "Rational"}},
+      {"aten::floordiv", {"floordiv", "//", "FloorDiv", "CleanDiv"}},
+      {"aten::remainder", {"mod", "%", "Mod", "PythonMod"}},
+      {"braze::power", {"pow", "**", "Pow", "PowByNatural", "FloatPow"}},
+      {"aten::neg", {"neg"}},
+      {"aten::eq", {"eq", "==", "Eq", "Equality"}},
+      {"aten::ne", {"ne", "!=", "Ne", "Unequality"}},
+      {"aten::lt", {"lt", "<", "StrictLessThan"}},
+      {"aten::le", {"le", "<=", "LessThan"}},
+      {"aten::gt", {"gt", ">", "StrictGreaterThan"}},
+      {"aten::ge", {"ge", ">=", "GreaterThan"}},
+      {"aten::__and__", {"and_", "&", "And", "bitwise_and"}},
+      {"aten::__or__", {"or_", "|", "Or", "bitwise_or"}},
+      {"aten::__xor__", {"xor", "^", "Xor", "bitwise_xor"}},
+      {"aten::__not__", {"sym_not", "not", "Not"}},
+      {"aten::__lshift__", {"lshift", "<<"}},
+      {"aten::__rshift__", {"rshift", ">>"}},
+      {"aten::Int", {"trunc", "sym_int", "int", "TruncToInt", "cast_symbool_to_symint_guardless"}},
+      {"aten::Float", {"sym_float", "float", "ToFloat"}},
+      {"aten::floor", {"floor", "FloorToInt"}},
+      {"aten::ceil", {"ceil", "ceiling", "CeilToInt"}},
+      {"aten::sqrt", {"sqrt", "sym_sqrt", "_sym_sqrt"}},
+      {"aten::item", {"pos"}},
+      {"prim::abs", {"abs", "Abs"}},
+      {"prim::max", {"sym_max", "max", "Max"}},
+      {"prim::min", {"sym_min", "min", "Min"}},
+      {"braze::round_decimal", {"round", "RoundDecimal"}},
+      {"braze::dense_indicator", {"IsNonOverlappingAndDenseIndicator"}},
+      {"braze::choose", {"sym_ite", "Where", "ITE"}}};
+  for (const std::string_view prefix : {"OpaqueUnaryFn_", "BitwiseFn_"})
+    if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
+  for (const auto& [kind, names] : spellings)
+    for (const std::string_view spelling : names)
+      if (spelling == name) return std::string(kind);
+  for (const std::string_view same : {"exp", "log", "log2", "sin", "cos", "tan", "asin", "acos", "atan",
+                                      "sinh", "cosh", "tanh", "asinh", "isnan"})
+    if (same == name) return fmt::format("aten::{}", name);
+  return {};
+}
+
+}  // namespace braze::detail::torch

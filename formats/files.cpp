@@ -1,0 +1,189 @@
+#include "formats/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+#include <new>
+#include <system_error>
+
+#include "ir/base/error.h"
+#include "ir/base/limits.h"
+
+namespace braze::detail {
+namespace {
+
+[[noreturn]] void fail_to(std::string_view verb, const std::string& name) {
+  const std::string cause = std::generic_category().message(errno);
+  fail_at(in_file(name), "cannot {} the file: {}", verb, cause);
+}
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number_ >= 0) ::close(number_);
+  }
+
+  int get() const { return number_; }
+
+  bool write(std::string_view bytes) const {
+    if (number_ < 0) return false;
+    while (!bytes.empty()) {
+      const ssize_t count = ::write(number_, bytes.data(), bytes.size());
+      if (count < 0 && errno != EINTR) return false;
+      if (count > 0) bytes.remove_prefix(count);
+    }
+    return true;
+  }
+
+  /// Waits until what was written is on the disk. Some file systems have no way to.
+  bool sync() const { return ::fsync(number_) == 0 || errno == EINVAL; }
+
+  /// Some file systems report a full disk only now.
+  bool close() { return ::close(std::exchange(number_, -1)) == 0; }
+
+ private:
+  int number_;
+};
+
+/// Calls `create` with new names in the folder of `target` until one is free. Empty if it fails otherwise.
+template <class Create>
+std::string create_beside(const std::string& target, Create create) {
+  static std::atomic<unsigned> serial = 0;
+  while (true) {
+    std::string name = fmt::format("{}.braze-{}-{}.tmp", folder_of(target), ::getpid(), serial++);
+    if (create(name.c_str())) return name;
+    if (errno != EEXIST) return {};
+  }
+}
+
+/// Names for an open descriptor. Replacing the file behind one would hide the output from its holder.
+bool names_descriptor(std::string_view path) {
+  return path == "-" || path.starts_with("/dev/fd/") || path.starts_with("/proc/");
+}
+
+/// The end of a chain of symbolic links, which need not exist.
+std::string follow_links(const std::string& path) {
+  constexpr int max_links = 40;
+  std::string current = path;
+  for (int links = 0; links < max_links; ++links) {
+    char buffer[PATH_MAX];
+    const ssize_t length =
+        names_descriptor(current) ? -1 : ::readlink(current.c_str(), buffer, sizeof buffer);
+    if (length <= 0) return current;
+    current = (buffer[0] == '/' ? "" : folder_of(current)) + std::string(buffer, length);
+  }
+  errno = ELOOP;
+  fail_to("write", path);
+}
+
+}  // namespace
+
+std::string display_name(const std::string& path) { return path == "-" ? "<stdin>" : path; }
+
+std::string read_file(const std::string& path) {
+  const std::string name = display_name(path);
+  const Descriptor file(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status{};
+  if (file.get() < 0 || ::fstat(file.get(), &status) != 0) fail_to("read", name);
+  const bool regular = S_ISREG(status.st_mode);
+  try {
+    std::string bytes;
+    if (regular) bytes.reserve(status.st_size);
+    while (true) {
+      char buffer[1 << 16];
+      const ssize_t count = ::read(file.get(), buffer, sizeof buffer);
+      if (count == 0) return bytes;
+      if (count < 0 && errno != EINTR) fail_to("read", name);
+      if (count > 0 && !regular && bytes.size() + count > limits::stream_bytes)
+        fail_at(in_file(name), "a stream may hold at most {} bytes; use a regular file",
+                limits::stream_bytes);
+      if (count > 0) bytes.append(buffer, count);
+    }
+  } catch (const std::bad_alloc&) {
+    fail_at(in_file(name), "cannot read the file: it does not fit in memory");
+  }
+}
+
+FileIdentity FileIdentity::of(const std::string& path, bool is_written) {
+  struct stat status{};
+  if ((path == "-" ? ::fstat(is_written ? STDOUT_FILENO : STDIN_FILENO, &status)
+                   : ::stat(path.c_str(), &status)) == 0)
+    return {status.st_dev, status.st_ino, {}, S_ISREG(status.st_mode), S_ISCHR(status.st_mode)};
+  const std::string target = is_written ? follow_links(path) : path, folder = folder_of(target);
+  if (::stat((folder + ".").c_str(), &status) != 0) return {.missing = target};
+  return {status.st_dev, status.st_ino, target.substr(folder.size())};
+}
+
+PendingFile::PendingFile(std::string path, std::string_view bytes)
+    : path_(std::move(path)), target_(follow_links(path_)) {
+  struct stat status{};
+  const bool exists = target_ != "-" && ::stat(target_.c_str(), &status) == 0;
+  if (exists && S_ISDIR(status.st_mode)) {
+    errno = EISDIR;
+    fail_to("write", path_);
+  }
+  if (names_descriptor(target_) || (exists && !S_ISREG(status.st_mode))) {
+    held_ = bytes;
+    return;
+  }
+  if (exists && ::access(target_.c_str(), W_OK) != 0) fail_to("write", path_);
+
+  // Where the file system allows it, the file gets a name only once it is whole: a kill leaves nothing
+  // behind.
+  int number = ::open((folder_of(target_) + ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  if (const Descriptor file(number); number >= 0) {
+    if (exists) ::fchmod(number, status.st_mode & 0777);
+    if (!file.write(bytes) || !file.sync()) fail_to("write", path_);
+    const std::string nameless = fmt::format("/proc/self/fd/{}", number);
+    temporary_ = create_beside(target_, [&](const char* name) {
+      return ::linkat(AT_FDCWD, nameless.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+    });
+    if (!temporary_.empty()) return;
+  }
+
+  temporary_ = create_beside(target_, [&](const char* name) {
+    return (number = ::open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) >= 0;
+  });
+  if (number < 0) fail_to("write", path_);
+  Descriptor named(number);
+  if (exists) ::fchmod(number, status.st_mode & 0777);
+  if (!named.write(bytes) || !named.sync() || !named.close()) {
+    const int cause = errno;
+    ::unlink(temporary_.c_str());
+    errno = cause;
+    fail_to("write", path_);
+  }
+}
+
+PendingFile::~PendingFile() {
+  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+}
+
+void PendingFile::commit() {
+  if (!temporary_.empty()) {
+    if (::rename(temporary_.c_str(), target_.c_str()) != 0) fail_to("write", path_);
+    temporary_.clear();
+    // The new name lasts once its folder is synced. A folder that may not be read cannot be, and then a power
+    // cut leaves the old file or the new.
+    const Descriptor folder(::open((folder_of(target_) + ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (folder.get() >= 0 && !folder.sync()) fail_to("sync", path_);
+    return;
+  }
+  const bool is_stdout = target_ == "-" || target_ == "/dev/fd/1" || target_ == "/proc/self/fd/1";
+  if (is_stdout) std::fflush(stdout);
+  Descriptor file(is_stdout ? ::dup(STDOUT_FILENO)
+                            : ::open(target_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+  if (!file.write(held_) || !file.close()) fail_to("write", target_ == "-" ? "<stdout>" : path_);
+}
+
+void write_file(const std::string& path, std::string_view bytes) { PendingFile(path, bytes).commit(); }
+
+}  // namespace braze::detail

@@ -1,0 +1,175 @@
+#include "fuser/group/overwrites.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "fuser/group/prepare.h"
+#include "ir/ops/builder/indexing.h"
+
+namespace braze::detail {
+namespace {
+
+/// After so many groupings, every scatter gets a copy.
+constexpr int most_rounds = 5;
+
+bool same_strides(const Shape& sizes, const Shape& a, const Shape& b) {
+  for (size_t d = 0; d < sizes.size(); ++d)
+    if (sizes[d] > 1 && a[d] != b[d]) return false;
+  return true;
+}
+
+Range range_of(Value* view) {
+  const Window window = stored_window(view).value();
+  return Linear{window.offset, window.strides}.range(window.sizes);
+}
+
+/// The earliest scatter of a step, or null.
+const Node* first_scatter(const Step& step) {
+  const auto found =
+      std::ranges::find_if(step.nodes, [](const Node* node) { return is_scatter(node->prim); });
+  return found == step.nodes.end() ? nullptr : *found;
+}
+
+/// The ranges of each root that some steps read.
+class Reads {
+ public:
+  void add(Value* view) { ranges_[view_root(view)].push_back(range_of(view)); }
+  void add(const Step& step) {
+    if (step.product)
+      for (Value* operand : step.product->operands()) add(operand);
+    for (const Instr& instr : step.nest.body)
+      if (instr.code == Code::load) ranges_[step.buffers[instr.slot]].push_back(instr.reach(step.nest.sizes));
+  }
+
+  bool meet(Value* view) const {
+    const auto found = ranges_.find(view_root(view));
+    const Range range = range_of(view);
+    return found != ranges_.end() &&
+           std::ranges::any_of(found->second, [&](const Range& r) { return r.meets(range); });
+  }
+
+ private:
+  std::unordered_map<const Value*, std::vector<Range>> ranges_;
+};
+
+}  // namespace
+
+Overwrites::Overwrites(Graph& graph, bool inputs_may_overlap)
+    : graph_(graph), inputs_may_overlap_(inputs_may_overlap) {
+  for (Node& node : graph.nodes()) {
+    if (is_scatter(node.prim)) scatters_.push_back({&node, node.output()->tensor().strides});
+    if (node.prim == Prim::convolution)
+      for (Value* operand : node.operands()) laid_out_.insert(view_root(operand));
+  }
+  if (scatters_.empty()) return;
+  for (Scatter& scatter : scatters_) by_result_[scatter.node->output()] = &scatter;
+  for (Value* output : graph.outputs()) results_.insert(view_root(output));
+  laid_out_.insert(results_.begin(), results_.end());
+  settle();
+}
+
+Value* Overwrites::carrier(const Node& copy) const {
+  const auto found = carriers_.find(&copy);
+  return found == carriers_.end() ? nullptr : found->second;
+}
+
+bool Overwrites::can_overwrite(const Scatter& scatter) const {
+  Value* operand = scatter.node->input(0);
+  const Value *root = view_root(operand), *result = scatter.node->output();
+  const std::optional<Window> window = stored_window(operand);
+  if (!window || may_overlap_itself(window->sizes, window->strides)) return false;
+  if (laid_out_.contains(result) && !same_strides(window->sizes, window->strides, scatter.strides))
+    return false;
+  if (!root->node()) return !inputs_may_overlap_;
+  return is_scatter(root->prim()) && !results_.contains(root) &&
+         root->tensor().numel() == operand->tensor().numel();
+}
+
+void Overwrites::copy_operand(Scatter& scatter) {
+  if (std::exchange(scatter.copied, true)) return;
+  interpose_clone(*scatter.node, 0);
+  scatter.node->input(0)->type.tensor.strides = scatter.strides;
+}
+
+void Overwrites::place(Scatter& scatter) {
+  if (!scatter.copied && !can_overwrite(scatter)) copy_operand(scatter);
+  Value* operand = scatter.node->input(0);
+  const Window window = stored_window(operand).value();
+  const auto earlier = by_result_.find(view_root(operand));
+  const bool follows = earlier != by_result_.end();
+  scatter.owner = follows ? earlier->second->owner : view_root(operand);
+  scatter.offset = window.offset + (follows ? earlier->second->offset : 0);
+  Value* result = scatter.node->output();
+  if (!laid_out_.contains(result)) result->type.tensor.strides = window.strides;
+}
+
+std::unordered_set<const Value*> Overwrites::find_carriers() {
+  std::unordered_set<const Value*> carrying;
+  carriers_.clear();
+  for (const Node& copy : graph_.nodes()) {
+    if (copy.prim != Prim::copy || view_root(copy.input(0))->node()) continue;
+    Value* source = copy.input(1)->prim() == Prim::clone ? copy.input(1)->node()->input(0) : copy.input(1);
+    const auto found = by_result_.find(view_root(source));
+    if (found == by_result_.end() || found->second->owner != view_root(copy.input(0))) continue;
+    if (results_.contains(found->first)) continue;
+    const std::optional<Window> from = stored_window(source), to = stored_window(copy.input(0));
+    if (!from || from->offset + found->second->offset != to->offset ||
+        !same_strides(to->sizes, from->strides, to->strides) ||
+        found->first->tensor().numel() != source->tensor().numel())
+      continue;
+    carriers_[&copy] = view_root(source);
+    for (Value* link = view_root(source); link->node(); link = view_root(link->node()->input(0)))
+      carrying.insert(link);
+  }
+  return carrying;
+}
+
+void Overwrites::settle() {
+  for (Scatter& scatter : scatters_) place(scatter);
+  const std::unordered_set<const Value*> carrying = find_carriers();
+  for (Scatter& scatter : scatters_) {
+    place(scatter);
+    if (scatter.owner->node() || carrying.contains(scatter.node->output())) continue;
+    copy_operand(scatter);
+    place(scatter);
+  }
+}
+
+bool Overwrites::accept(Fusion& fusion) {
+  if (scatters_.empty()) return true;
+  bool is_right = true;
+  Reads later;
+  for (auto step = fusion.steps.rbegin(); step != fusion.steps.rend(); ++step) {
+    const Node* first = first_scatter(*step);
+    if (!first) {
+      later.add(*step);
+      continue;
+    }
+    const Value* result = first->output();
+    Scatter& scatter = *by_result_.at(result);
+    Value* operand = scatter.node->input(0);
+    const bool is_needed_later = later.meet(operand);
+    later.add(*step);
+    const bool is_needed = later.meet(operand);
+    later.add(operand);
+    if (!is_needed) continue;
+    is_right = false;
+    const bool is_small = scatter.node->input(1)->tensor().numel() < result->tensor().numel();
+    if (!is_needed_later && is_small && isolated_.insert(scatter.node).second)
+      interpose_clone(*scatter.node, 1);
+    else
+      copy_operand(scatter);
+  }
+  if (!is_right) {
+    if (++rounds_ == most_rounds)
+      for (Scatter& scatter : scatters_) copy_operand(scatter);
+    settle();
+    return false;
+  }
+  for (const auto& [copy, result] : carriers_)
+    for (Step& step : fusion.steps)
+      if (std::ranges::count(step.stored, result) != 0) step.nodes.push_back(copy);
+  return true;
+}
+
+}  // namespace braze::detail

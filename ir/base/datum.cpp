@@ -1,0 +1,131 @@
+#include "ir/base/datum.h"
+
+#include "ir/base/error.h"
+#include "ir/base/limits.h"
+
+namespace braze::detail {
+namespace {
+
+/// A list can be appended to itself, and would then be walked for ever.
+void check_depth(int depth) {
+  if (depth > limits::text_nesting)
+    fail("lists and tuples are nested more than {} deep", limits::text_nesting);
+}
+
+void flatten_into(const std::vector<Datum>& data, std::vector<Datum>& leaves, int depth) {
+  check_depth(depth);
+  for (const Datum& datum : data) {
+    if (datum.is_sequence())
+      flatten_into(datum.items(), leaves, depth + 1);
+    else
+      leaves.push_back(datum);
+  }
+}
+
+void count_into(std::span<const Datum> data, int64_t& count, int depth) {
+  check_depth(depth);
+  if ((count += std::ssize(data)) > limits::list_items)
+    fail("cannot make a list of more than {} elements, with those of the lists in it", limits::list_items);
+  for (const Datum& datum : data)
+    if (datum.is_sequence()) count_into(datum.items(), count, depth + 1);
+}
+
+std::vector<Datum> refill(const std::vector<Datum>& pattern, const std::vector<Datum>& leaves, size_t& next) {
+  std::vector<Datum> data;
+  data.reserve(pattern.size());
+  for (const Datum& datum : pattern) {
+    if (!datum.is_sequence())
+      data.push_back(leaves.at(next++));
+    else if (datum.kind() == Kind::tuple)
+      data.push_back(Datum::tuple(refill(datum.items(), leaves, next)));
+    else
+      data.push_back(Datum::list(refill(datum.items(), leaves, next)));
+  }
+  return data;
+}
+
+Type type_of(const Datum& datum, int depth) {
+  check_depth(depth);
+  if (datum.is_tensor()) return datum.tensor()->type();
+  if (!datum.is_sequence()) return datum.kind();
+  if (datum.kind() == Kind::tuple) {
+    std::vector<Type> elements;
+    for (const Datum& item : datum.items()) elements.push_back(type_of(item, depth + 1));
+    return Type::tuple_of(std::move(elements));
+  }
+  if (datum.items().empty()) return Type::list_of(Kind::unknown);
+  const Datum& first = datum.items().front();
+  return Type::list_of(first.is_tensor() ? Type(Kind::tensor) : type_of(first, depth + 1));
+}
+
+}  // namespace
+
+Datum Datum::list(std::vector<Datum> items) {
+  Datum datum;
+  datum.value_ = std::make_shared<Sequence>(Sequence{false, std::move(items)});
+  return datum;
+}
+
+Datum Datum::tuple(std::vector<Datum> items) {
+  Datum datum;
+  datum.value_ = std::make_shared<Sequence>(Sequence{true, std::move(items)});
+  return datum;
+}
+
+Datum Datum::ints(const Shape& values) {
+  std::vector<Datum> items;
+  items.reserve(values.size());
+  for (const int64_t value : values) items.emplace_back(Scalar(value));
+  return list(std::move(items));
+}
+
+Kind Datum::kind() const {
+  if (is_tensor()) return Kind::tensor;
+  if (is_none()) return Kind::none;
+  if (is_sequence()) return std::get<std::shared_ptr<Sequence>>(value_)->is_tuple ? Kind::tuple : Kind::list;
+  if (!is_number()) return Kind::string;
+  const DType dtype = number().dtype();
+  return dtype == DType::boolean ? Kind::boolean : dtype == DType::i64 ? Kind::integer : Kind::real;
+}
+
+Scalar Datum::number() const {
+  if (!is_number()) fail("expected a number, but got {}", to_string(type()));
+  return std::get<Scalar>(value_);
+}
+
+const std::string& Datum::string() const {
+  if (kind() != Kind::string) fail("expected a string, but got {}", to_string(type()));
+  return std::get<std::string>(value_);
+}
+
+const std::shared_ptr<TensorHandle>& Datum::tensor() const {
+  if (!is_tensor()) fail("expected a tensor, but got {}", to_string(type()));
+  return std::get<std::shared_ptr<TensorHandle>>(value_);
+}
+
+std::vector<Datum>& Datum::items() const {
+  if (!is_sequence()) fail("expected a list or a tuple, but got {}", to_string(type()));
+  return std::get<std::shared_ptr<Sequence>>(value_)->items;
+}
+
+Type Datum::type() const { return type_of(*this, 0); }
+
+int64_t count_items(std::span<const Datum> data) {
+  int64_t count = 0;
+  count_into(data, count, 0);
+  return count;
+}
+
+std::vector<Datum> flatten(const std::vector<Datum>& data) {
+  std::vector<Datum> leaves;
+  leaves.reserve(data.size());
+  flatten_into(data, leaves, 0);
+  return leaves;
+}
+
+std::vector<Datum> unflatten(const std::vector<Datum>& pattern, const std::vector<Datum>& leaves) {
+  size_t next = 0;
+  return refill(pattern, leaves, next);
+}
+
+}  // namespace braze::detail

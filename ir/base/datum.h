@@ -1,0 +1,81 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/base/scalar.h"
+#include "ir/base/type.h"
+
+namespace braze::detail {
+
+/// A tensor as host code sees it. The runtime's tensors hold data; the specialiser's stand for it.
+class TensorHandle {
+ public:
+  virtual ~TensorHandle() = default;
+  virtual const TensorType& type() const = 0;
+  /// The only element; the caller has checked that there is exactly one.
+  virtual Scalar item() const = 0;
+  /// Whether this is a 0-dim constant that was a Python number, and so promotes as one.
+  virtual bool was_number() const { return false; }
+};
+
+/// From a tensor's first byte to just past its last.
+struct ByteRange {
+  uintptr_t begin = 0, end = 0;
+};
+
+class Datum;
+
+/// The elements of a list or a tuple. Lists are shared and mutable, as in Python.
+struct Sequence {
+  bool is_tuple = false;
+  std::vector<Datum> items;
+};
+
+/// What a graph's value holds while the graph runs. Devices are strings; modules and functions are None.
+class Datum {
+ public:
+  Datum() = default;
+  Datum(Scalar value) : value_(value) {}
+  Datum(std::string value) : value_(std::move(value)) {}
+  Datum(std::shared_ptr<TensorHandle> value) : value_(std::move(value)) {}
+  static Datum list(std::vector<Datum> items);
+  static Datum tuple(std::vector<Datum> items);
+  static Datum ints(const Shape& values);
+
+  /// One of none, boolean, integer, real, string, tensor, list and tuple.
+  Kind kind() const;
+  bool is_none() const { return std::holds_alternative<std::monostate>(value_); }
+  bool is_number() const { return std::holds_alternative<Scalar>(value_); }
+  bool is_tensor() const { return std::holds_alternative<std::shared_ptr<TensorHandle>>(value_); }
+  bool is_sequence() const { return std::holds_alternative<std::shared_ptr<Sequence>>(value_); }
+
+  /// Each throws an Error if the datum is something else.
+  Scalar number() const;
+  const std::string& string() const;
+  const std::shared_ptr<TensorHandle>& tensor() const;
+  std::vector<Datum>& items() const;
+
+  /// The exact type; an empty list has elements of unknown type.
+  Type type() const;
+
+ private:
+  std::variant<std::monostate, Scalar, std::string, std::shared_ptr<TensorHandle>, std::shared_ptr<Sequence>>
+      value_;
+};
+
+inline bool is_floating_tensor(const Datum& datum) {
+  return datum.is_tensor() && is_floating(datum.tensor()->type().dtype);
+}
+
+/// How many items `data` has, with all that they hold. Throws an Error past limits::list_items.
+int64_t count_items(std::span<const Datum> data);
+/// Everything in `data` that is not a list or tuple, depth first.
+std::vector<Datum> flatten(const std::vector<Datum>& data);
+/// The inverse of flatten: `leaves` in new lists and tuples, nested as those of `pattern` are.
+std::vector<Datum> unflatten(const std::vector<Datum>& pattern, const std::vector<Datum>& leaves);
+
+}  // namespace braze::detail

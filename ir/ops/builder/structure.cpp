@@ -1,0 +1,343 @@
+#include "ir/ops/builder/structure.h"
+
+#include <algorithm>
+
+#include "ir/ops/builder/math.h"
+
+namespace braze::detail {
+namespace {
+
+Value* argument(Expr x, int64_t value) { return x.builder().constant(Scalar(value)).value(); }
+Value* argument(Expr x, const Shape& values) { return x.builder().constant(values).value(); }
+
+/// Emits a view primitive and types it by the window that it shows.
+template <class... Arguments>
+Expr view(Prim prim, Expr x, const Arguments&... arguments) {
+  const Expr result =
+      x.builder().primitive(prim, {x.value(), argument(x, arguments)...}, {x.dtype(), {}, {}});
+  Window window = view_window(*result.value()->node(), {x.sizes(), x.strides()}).value();
+  result.value()->type.tensor.sizes = std::move(window.sizes);
+  result.value()->type.tensor.strides = std::move(window.strides);
+  return result;
+}
+
+Shape with_size(Shape sizes, int64_t dim, int64_t size) {
+  sizes[dim] = size;
+  return sizes;
+}
+
+Shape dense_strides(Expr x) {
+  return is_dense(x.sizes(), x.strides()) ? x.strides() : strides_like(x.sizes(), {x.strides()});
+}
+
+int64_t real_dim(Expr x, int64_t dim) {
+  if (x.rank() == 0) fail("cannot be applied to a 0-dim tensor");
+  return wrap_dim(dim, x.rank());
+}
+
+/// Sorted and wrapped. A 0-dim tensor accepts dimension 0, which is then dropped.
+Shape sorted_dims(Expr x, const Shape& dims) {
+  Shape sorted = wrap_dims(dims, x.rank());
+  std::sort(sorted.begin(), sorted.end());
+  return x.rank() == 0 ? Shape{} : sorted;
+}
+
+DType accumulator(Reduction reduction, DType dtype) {
+  // A lane multiplies factors that are far apart, and their product may overflow where the whole does not.
+  if (is_floating(dtype)) return reduction == Reduction::prod ? DType::f64 : compute_dtype(dtype);
+  const bool grows = reduction == Reduction::sum || reduction == Reduction::prod;
+  return grows || dtype == DType::i64 ? DType::i64 : DType::i32;
+}
+
+/// `rows`, whose length along `dim` is `step` times that of `part`, with `part` at `phase` in every step.
+Expr interleave(Expr rows, Expr part, int64_t dim, int64_t phase, int64_t step) {
+  Shape split = with_size(rows.sizes(), dim, part.size(dim));
+  split.insert(split.begin() + dim + 1, step);
+  return reshape(slice_scatter(reshape(rows, split), unsqueeze(part, dim + 1), dim + 1, phase), rows.sizes());
+}
+
+}  // namespace
+
+Expr full(Builder& builder, const Shape& sizes, const Operand& value, DType dtype) {
+  return expand(cast(builder, value, dtype), sizes);
+}
+
+Expr zeros_like(Expr x) { return full(x.builder(), x.sizes(), 0, x.dtype()); }
+
+Expr iota(Builder& builder, int64_t n) {
+  check_sizes({n});
+  return builder.primitive(Prim::iota, {builder.constant(Scalar(n)).value()}, {DType::i64, {n}, {1}});
+}
+
+Expr positions(Expr x, int64_t dim) {
+  Shape sizes(x.rank(), 1);
+  if (x.rank() > 0) sizes[wrap_dim(dim, x.rank())] = x.size(dim);
+  return reshape(iota(x.builder(), x.size(dim)), sizes);
+}
+
+Expr random_bits(Builder& builder, const Shape& sizes) {
+  check_sizes(sizes);
+  const Expr key = builder.primitive(Prim::random_key, {}, {DType::i64, {}, {}});
+  return apply(Pointwise::philox, key, reshape(iota(builder, numel(sizes)), sizes));
+}
+
+Expr permute(Expr x, const Shape& dims) {
+  if (dims.size() != x.rank()) fail("cannot order {} as {}", to_string(x.type()), to_string(dims));
+  const Shape order = wrap_dims(dims, x.rank());
+  return order == all_dims(x.rank()) ? x : view(Prim::permute, x, order);
+}
+
+Expr transpose(Expr x, int64_t a, int64_t b) {
+  a = wrap_dim(a, x.rank());
+  b = wrap_dim(b, x.rank());
+  if (a == b) return x;
+  Shape order = all_dims(x.rank());
+  std::swap(order[a], order[b]);
+  return permute(x, order);
+}
+
+Expr reshape(Expr x, const Shape& sizes) {
+  if (sizes == x.sizes()) return x;
+  check_sizes(sizes);
+  if (numel(sizes) != x.numel()) fail("cannot reshape {} to {}", to_string(x.type()), to_string(sizes));
+  return view(Prim::reshape, view_strides(x.sizes(), x.strides(), sizes) ? x : contiguous(x), sizes);
+}
+
+Expr expand(Expr x, const Shape& sizes) {
+  if (sizes == x.sizes()) return x;
+  check_sizes(sizes);
+  if (broadcast_sizes(x.sizes(), sizes) != sizes)
+    fail("cannot expand {} to {}", to_string(x.type()), to_string(sizes));
+  return view(Prim::expand, x, sizes);
+}
+
+Expr slice(Expr x, int64_t dim, int64_t start, int64_t end, int64_t step) {
+  dim = real_dim(x, dim);
+  if (step <= 0) fail("needs a positive step, but got {}", step);
+  const int64_t size = x.size(dim);
+  start = std::clamp<int64_t>(start < 0 ? start + size : start, 0, size);
+  end = std::clamp<int64_t>(end < 0 ? end + size : end, start, size);
+  if (step >= end - start) {  // At most one element, and a huge step would overflow its stride.
+    end = std::min(end, start + 1);
+    step = 1;
+  }
+  return end - start == size && step == 1 ? x : view(Prim::slice, x, dim, start, end, step);
+}
+
+Expr select(Expr x, int64_t dim, int64_t index) {
+  dim = real_dim(x, dim);
+  const int64_t size = x.size(dim);
+  if (index < -size || index >= size)
+    fail("index {} is out of range for dimension {} of {}", index, dim, to_string(x.type()));
+  if (index < 0) index += size;
+  return squeeze(slice(x, dim, index, index + 1), {dim});
+}
+
+Expr unsqueeze(Expr x, int64_t dim) {
+  Shape sizes = x.sizes();
+  sizes.insert(sizes.begin() + wrap_dim(dim, x.rank() + 1), 1);
+  return reshape(x, sizes);
+}
+
+Expr squeeze(Expr x, const Shape& dims) {
+  const Shape sorted = sorted_dims(x, dims);
+  Shape sizes = x.sizes();
+  for (auto dim = sorted.rbegin(); dim != sorted.rend(); ++dim)
+    if (sizes[*dim] == 1) sizes.erase(sizes.begin() + *dim);
+  return reshape(x, sizes);
+}
+
+Expr main_diagonal(Expr x) {
+  if (x.rank() < 2 || x.size(-2) != x.size(-1))
+    fail("needs square matrices, but got {}", to_string(x.type()));
+  return view(Prim::diagonal, x, int64_t{0}, int64_t{-2}, int64_t{-1});
+}
+
+Expr unfold(Expr x, int64_t dim, int64_t size, int64_t step) {
+  if (x.rank() == 0 || size < 1 || size > x.size(dim) || step < 1)
+    fail("cannot take windows of {} every {} along dimension {} of {}", size, step, dim, to_string(x.type()));
+  dim = wrap_dim(dim, x.rank());
+  const int64_t count = (x.size(dim) - size) / step + 1;
+  Shape sizes = with_size(x.sizes(), dim, count);
+  sizes.insert(sizes.begin() + dim + 1, size);
+  check_sizes(sizes);
+  if (count > 1 && size > 1 && step != size) return view(Prim::unfold, x, dim, size, step);
+  // These windows are a slice with one dimension split, which has a cheaper gradient.
+  Shape order = all_dims(x.rank() + 1);
+  std::rotate(order.begin() + dim + 1, order.begin() + dim + 2, order.end());
+  return permute(reshape(slice(x, dim, 0, (count - 1) * step + size, size == 1 ? step : 1), sizes), order);
+}
+
+Expr detach(Expr x) { return view(Prim::detach, x); }
+
+Expr flip(Expr x, const Shape& dims) {
+  const Shape sorted = sorted_dims(x, dims);
+  if (sorted.empty()) return clone(x);
+  return x.builder().primitive(Prim::flip, {x.value(), argument(x, sorted)},
+                               {x.dtype(), x.sizes(), dense_strides(x)});
+}
+
+Expr cat(const std::vector<Expr>& pieces, int64_t dim) {
+  if (pieces.empty()) fail("needs at least one tensor");
+  const Expr first = pieces.front();
+  dim = real_dim(first, dim);
+  Shape sizes = with_size(first.sizes(), dim, 0);
+  std::vector<Value*> inputs;
+  for (const Expr& piece : pieces) {
+    if (piece.dtype() != first.dtype() || piece.rank() != first.rank() ||
+        with_size(piece.sizes(), dim, sizes[dim]) != sizes)
+      fail("cannot join {} and {} along dimension {}", to_string(first.type()), to_string(piece.type()), dim);
+    sizes[dim] += piece.size(dim);
+    check_sizes(sizes);
+    if (piece.size(dim) > 0) inputs.push_back(piece.value());
+  }
+  if (inputs.size() < 2)
+    return clone(inputs.empty() ? first : first.builder().wrap(inputs[0]), contiguous_strides(sizes));
+  inputs.push_back(argument(first, dim));
+  return first.builder().primitive(Prim::cat, inputs, TensorType::contiguous(first.dtype(), sizes));
+}
+
+Expr clone(Expr x) { return clone(x, dense_strides(x)); }
+
+Expr clone(Expr x, Shape strides) {
+  return x.builder().primitive(Prim::clone, {x.value()}, {x.dtype(), x.sizes(), std::move(strides)});
+}
+
+Expr contiguous(Expr x) { return x.type().is_contiguous() ? x : clone(x, contiguous_strides(x.sizes())); }
+
+Expr slice_scatter(Expr base, Expr part, int64_t dim, int64_t start, int64_t step) {
+  dim = real_dim(base, dim);
+  const int64_t size = base.size(dim), count = part.size(dim);
+  if (count == size) return part;
+  if (count == 0) return base;
+  if (step == 1 || count == 1)
+    return cat({slice(base, dim, 0, start), part, slice(base, dim, start + count, size)}, dim);
+
+  // Whole steps are rows of a matrix, in which the part is one column. The last step may be cut short.
+  const int64_t phase = start % step, first = start - phase;
+  const int64_t whole = std::min(count, (size - first) / step), rest = first + whole * step;
+  const Expr rows = interleave(slice(base, dim, first, rest), slice(part, dim, 0, whole), dim, phase, step);
+  const Expr tail = slice_scatter(slice(base, dim, rest, size), slice(part, dim, whole, count), dim, phase);
+  return cat({slice(base, dim, 0, first), rows, tail}, dim);
+}
+
+Expr diagonal_scatter(Expr base, Expr part) {
+  return where(positions(base, -2) == positions(base, -1), unsqueeze(part, -2), base);
+}
+
+Expr with_gradient(Expr value, Expr surrogate) {
+  if (value.dtype() != surrogate.dtype() || value.sizes() != surrogate.sizes())
+    fail("cannot give {} the gradient of {}", to_string(value.type()), to_string(surrogate.type()));
+  return value.builder().primitive(Prim::with_gradient, {value.value(), surrogate.value()},
+                                   {value.dtype(), value.sizes(), dense_strides(value)});
+}
+
+Expr assign(Expr destination, const Operand& source) {
+  Builder& builder = destination.builder();
+  const Expr value = expand(cast(builder, source, destination.dtype()), destination.sizes());
+  builder.primitive(Prim::copy, {destination.value(), value.value()}, destination.type());
+  return destination;
+}
+
+Expr reduce(Reduction reduction, Expr x, const Shape& dims, bool keepdim) {
+  const Shape sorted = sorted_dims(x, dims);
+  if (sorted.empty()) return x;
+  Builder& builder = x.builder();
+  const bool has_identity = reduction == Reduction::sum || reduction == Reduction::prod;
+  Shape sizes = x.sizes();
+  for (const int64_t dim : sorted) {
+    if (sizes[dim] == 0 && !has_identity)
+      fail("cannot reduce dimension {} of {}, which has no elements", dim, to_string(x.type()));
+    sizes[dim] = 1;
+  }
+  Expr result;
+  if (x.numel() == 0) {
+    result = full(builder, sizes, identity(reduction, x.dtype()), x.dtype());
+  } else {
+    const Expr wide = cast(x, accumulator(reduction, x.dtype()));
+    result =
+        builder.primitive(Prim::reduce, {wide.value(), argument(x, sorted), builder.constant(true).value()},
+                          TensorType::contiguous(wide.dtype(), sizes));
+    result.value()->node()->kind = name_of(reduction);
+    result.value()->node()->reduction = reduction;
+    result = cast(result, x.dtype());
+  }
+  return keepdim ? result : squeeze(result, sorted);
+}
+
+Expr mean(Expr x, const Shape& dims, bool keepdim) {
+  const Shape sorted = sorted_dims(x, dims);
+  const Expr total = sum(cast(x, compute_dtype(x.dtype())), sorted, keepdim);
+  return cast(total / x.builder().count(x, sorted), x.dtype());
+}
+
+Expr sum_to(Expr x, const Shape& sizes) {
+  if (broadcast_sizes(sizes, x.sizes()) != x.sizes())
+    fail("cannot sum {} to {}", to_string(x.type()), to_string(sizes));
+  const int64_t lead = x.rank() - static_cast<int64_t>(sizes.size());
+  Shape dims;
+  for (int64_t d = 0; d < x.rank(); ++d)
+    if (x.size(d) != 1 && (d < lead || sizes[d - lead] == 1)) dims.push_back(d);
+  return reshape(sum(x, dims, true), sizes);
+}
+
+Expr matmul(Expr a, Expr b) {
+  const bool fits = (a.rank() == 2 || a.rank() == 3) && a.rank() == b.rank() && a.size(-1) == b.size(-2) &&
+                    (a.rank() == 2 || a.size(0) == b.size(0));
+  if (!fits || a.dtype() != b.dtype() || a.dtype() == DType::boolean)
+    fail("cannot multiply {} by {}", to_string(a.type()), to_string(b.type()));
+  const Shape sizes = with_size(a.sizes(), a.rank() - 1, b.size(-1));
+  check_sizes(sizes);
+  if (a.size(-1) == 0) return full(a.builder(), sizes, 0, a.dtype());
+  if (!is_floating(a.dtype())) return sum(unsqueeze(a, -1) * unsqueeze(b, -3), {-2}, false);
+  return a.builder().primitive(Prim::matmul, {a.value(), b.value()},
+                               TensorType::contiguous(a.dtype(), sizes));
+}
+
+std::optional<Window> view_window(const Node& view, const Window& operand) {
+  Window window = operand;
+  if (view.prim == Prim::permute) {
+    window.sizes = permuted(operand.sizes, view.ints_argument(1));
+    window.strides = permuted(operand.strides, view.ints_argument(1));
+  } else if (view.prim == Prim::reshape) {
+    window.sizes = view.ints_argument(1);
+    auto strides = view_strides(operand.sizes, operand.strides, window.sizes);
+    if (!strides) return std::nullopt;
+    window.strides = std::move(*strides);
+  } else if (view.prim == Prim::expand) {
+    window.sizes = view.ints_argument(1);
+    window.strides = broadcast_strides(operand.sizes, operand.strides, window.sizes);
+  } else if (view.prim == Prim::slice) {
+    const int64_t dim = view.int_argument(1), start = view.int_argument(2), step = view.int_argument(4);
+    window.sizes[dim] = (view.int_argument(3) - start + step - 1) / step;
+    window.offset += start * operand.strides[dim];
+    window.strides[dim] *= step;
+  } else if (view.prim == Prim::diagonal) {
+    window.sizes.pop_back();
+    window.strides.pop_back();
+    window.strides.back() += operand.strides.back();
+  } else if (view.prim == Prim::unfold) {
+    const int64_t dim = view.int_argument(1), size = view.int_argument(2), step = view.int_argument(3);
+    window.sizes[dim] = (operand.sizes[dim] - size) / step + 1;
+    window.strides[dim] *= step;
+    window.sizes.push_back(size);
+    window.strides.push_back(operand.strides[dim]);
+  }
+  return window;
+}
+
+Value* view_root(Value* value) {
+  while (is_view(value->prim())) value = value->node()->input(0);
+  return value;
+}
+
+std::optional<Window> window_in_root(Value* value, Window root) {
+  std::vector<const Node*> chain;
+  for (; is_view(value->prim()); value = value->node()->input(0)) chain.push_back(value->node());
+  std::optional<Window> window = std::move(root);
+  for (auto view = chain.rbegin(); window && view != chain.rend(); ++view)
+    window = view_window(**view, *window);
+  return window;
+}
+
+}  // namespace braze::detail

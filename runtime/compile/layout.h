@@ -1,0 +1,42 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/schedule/schedule.h"
+#include "fuser/group/fuse.h"
+#include "runtime/exec/device.h"
+
+namespace braze::detail {
+
+/// Where a buffer is while a plan runs.
+struct Address {
+  enum class Base : uint8_t { argument, constant, result, scratch };
+  Base base = Base::scratch;
+  int index = 0;       ///< Which argument, constant or result.
+  int64_t offset = 0;  ///< In bytes.
+};
+
+/// A kernel with its arguments, a matrix product of two buffers into a third, or a convolution.
+struct Launch {
+  size_t step;  ///< In the Fusion.
+  std::optional<Kernel> kernel;
+  Product product{};
+  std::shared_ptr<const Convolution> convolution;
+  std::vector<Address> buffers;
+  std::vector<const Node*> scalars;  ///< As in Step.
+};
+
+/// A fused graph scheduled for a machine, with a place for every buffer. Nothing is compiled yet.
+struct Layout {
+  std::vector<Launch> launches;
+  std::vector<const Value*> constants, results;  ///< The roots that the addresses count.
+  /// For each output that is a tensor, its root.
+  std::vector<Address> outputs;
+  int64_t scratch_bytes = 0;
+};
+
+/// `alignments` gives, for each input, the bytes that it is aligned to, up to 16.
+Layout lay_out(const Graph& graph, const Fusion& fusion, const std::vector<int>& alignments,
+               const Machine& machine);
+
+}  // namespace braze::detail

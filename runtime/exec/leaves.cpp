@@ -1,0 +1,40 @@
+#include "runtime/exec/leaves.h"
+
+#include <bit>
+
+#include "ir/base/overlap.h"
+#include "runtime/exec/tensor.h"
+
+namespace braze::detail {
+
+void append_leaves(std::span<const Datum> data, LeafList& leaves) {
+  if (leaves.empty()) leaves.reserve(data.size() + 8);
+  for (const Datum& datum : data) {
+    if (datum.is_sequence())
+      append_leaves(datum.items(), leaves);
+    else
+      leaves.push_back(&datum);
+  }
+}
+
+int alignment_of(const Datum& argument) {
+  if (!argument.is_tensor()) return 16;
+  return 1 << std::countr_zero(reinterpret_cast<uintptr_t>(Tensor::address_of(argument)) | 16);
+}
+
+Scalar value_of(const Datum& leaf) { return leaf.is_tensor() ? leaf.tensor()->item() : leaf.number(); }
+
+bool any_overlap(Leaves leaves, const std::vector<int>& exclusive, CallMemory& memory) {
+  if (exclusive.empty()) return false;
+  std::pmr::vector<Claim> claims(leaves.size(), &memory);
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (!leaves[i]->is_tensor()) continue;
+    const TensorType& type = Tensor::type_of(*leaves[i]);
+    const auto begin = reinterpret_cast<uintptr_t>(Tensor::address_of(*leaves[i]));
+    claims[i] = {{begin, begin + extent(type.sizes, type.strides) * size_of(type.dtype)}, i};
+  }
+  for (const int position : exclusive) claims[position].exclusive = true;
+  return find_conflict(claims).has_value();
+}
+
+}  // namespace braze::detail
