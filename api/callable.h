@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "api/access.h"
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 
 namespace braze::detail::api {
 
@@ -23,10 +23,8 @@ struct Arguments {
 };
 
 /// What runs for some arguments.
-struct Program {
-  explicit Program(detail::Function function) : function(std::move(function)) {}
-
-  detail::Function function;
+struct Binding {
+  std::shared_ptr<const Executor> executor;
   /// How the function's flat results are nested; nothing if it returns them as they should be.
   std::optional<Datum> results;
 };
@@ -42,18 +40,18 @@ class Callable {
   /// Adds a call to the current trace. There is an argument for each input, bar those that may be left out.
   virtual Expr trace(const std::vector<Expr>& arguments) const = 0;
   /// Turns `arguments.data` into the arguments of the program's function.
-  virtual std::shared_ptr<const Program> bind(Arguments& arguments) const = 0;
+  virtual std::shared_ptr<const Binding> bind(Arguments& arguments) const = 0;
   /// The graph as it may leave the library.
   virtual GraphState graph(Arguments& arguments) const = 0;
 
   /// Runs what bind() gave.
-  virtual std::vector<Datum> run(const Program& program, const std::vector<Datum>& arguments,
+  virtual std::vector<Datum> run(const Binding& binding, const std::vector<Datum>& arguments,
                                  detail::Device& device) const {
-    return program.function.call(arguments, device);
+    return binding.executor->call(arguments, device);
   }
-  virtual void run_into(const Program& program, const std::vector<Datum>& arguments,
+  virtual void run_into(const Binding& binding, const std::vector<Datum>& arguments,
                         std::span<const Datum> outputs, detail::Device& device) const {
-    program.function.call_into(arguments, outputs, device);
+    binding.executor->call_into(arguments, outputs, device);
   }
 
   /// A tensor of the state of the module behind this, if there is such a one.

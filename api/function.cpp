@@ -61,18 +61,18 @@ class Invocation {
   }
 
   Value run() {
-    const std::shared_ptr<const Program> program = callable_.bind(buffers_->arguments);
-    std::vector<Datum> results = callable_.run(*program, data(), device());
-    return to_value(program->results ? unflatten({*program->results}, results)[0]
+    const std::shared_ptr<const Binding> binding = callable_.bind(buffers_->arguments);
+    std::vector<Datum> results = callable_.run(*binding, data(), device());
+    return to_value(binding->results ? unflatten({*binding->results}, results)[0]
                                      : as_one(std::move(results)));
   }
 
   Tensor run_one() {
-    const std::shared_ptr<const Program> program = callable_.bind(buffers_->arguments);
-    if (!program->results) return to_value(as_one(callable_.run(*program, data(), device())));
-    if (!program->results->is_none())
+    const std::shared_ptr<const Binding> binding = callable_.bind(buffers_->arguments);
+    if (!binding->results) return to_value(as_one(callable_.run(*binding, data(), device())));
+    if (!binding->results->is_none())
       fail_at(callable_.location, "this function does not return one tensor, as its C++ type says");
-    program->function.call_flat(data(), buffers_->results, device());
+    binding->executor->call_flat(data(), buffers_->results, device());
     if (!buffers_->results[0].is_tensor())
       fail_at(callable_.location, "this function returns an Expr that was never set");
     return Access::outer(buffers_->results[0]);
@@ -80,19 +80,19 @@ class Invocation {
 
   void run_into(std::span<const Tensor> outputs) {
     for (const Tensor& output : outputs) buffers_->results.emplace_back(Access::handle(output));
-    const std::shared_ptr<const Program> program = callable_.bind(buffers_->arguments);
-    callable_.run_into(*program, data(), buffers_->results, device());
+    const std::shared_ptr<const Binding> binding = callable_.bind(buffers_->arguments);
+    callable_.run_into(*binding, data(), buffers_->results, device());
   }
 
   void compile() {
-    const std::shared_ptr<const Program> program = callable_.bind(buffers_->arguments);
-    program->function.compile(data(), device());
+    const std::shared_ptr<const Binding> binding = callable_.bind(buffers_->arguments);
+    binding->executor->compile(data(), device());
   }
 
   void compile_into(std::span<const Tensor> outputs) {
     for (const Tensor& output : outputs) buffers_->results.emplace_back(Access::handle(output));
-    const std::shared_ptr<const Program> program = callable_.bind(buffers_->arguments);
-    program->function.compile_into(data(), buffers_->results, device());
+    const std::shared_ptr<const Binding> binding = callable_.bind(buffers_->arguments);
+    binding->executor->compile_into(data(), buffers_->results, device());
   }
 
   Graph graph() { return Access::outer(callable_.graph(buffers_->arguments)); }
@@ -213,7 +213,7 @@ Expr Function::trace(const std::vector<Expr>& arguments) const {
       return callable.trace(arguments);
     } catch (...) {
       // The caller may catch the error and go on, and other arguments might not have raised it.
-      for (const detail::Value* input : trace.graph().inputs()) trace.reliance().on_lowering(input);
+      for (const detail::SsaValue* input : trace.graph().inputs()) trace.reliance().on_lowering(input);
       throw;
     }
   });

@@ -9,7 +9,7 @@
 #include "api/trace/trace.h"
 #include "ir/base/locks.h"
 #include "ir/text/parser.h"
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 #include "runtime/exec/faults.h"
 
 namespace braze {
@@ -26,15 +26,15 @@ struct TensorOps {
     return ops;
   }
 
-  static detail::Function one_op(std::string_view inputs, std::string_view call) {
-    return detail::Function(detail::parse_graph(
+  static detail::Executor one_op(std::string_view inputs, std::string_view call) {
+    return detail::Executor(detail::parse_graph(
         fmt::format("graph({}):\n  %y : Tensor = {}\n  return (%y)\n", inputs, call), "<Tensor>"));
   }
 
-  detail::Function fill = one_op("%x : Tensor, %value : Scalar", "aten::fill_(%x, %value)");
-  detail::Function copy = one_op("%to : Tensor, %from : Tensor", "aten::copy_(%to, %from)");
-  detail::Function uniform = one_op("%size : int[], %dtype : int", "aten::rand(%size, %dtype)");
-  detail::Function normal = one_op("%size : int[], %dtype : int", "aten::randn(%size, %dtype)");
+  detail::Executor fill = one_op("%x : Tensor, %value : Scalar", "aten::fill_(%x, %value)");
+  detail::Executor copy = one_op("%to : Tensor, %from : Tensor", "aten::copy_(%to, %from)");
+  detail::Executor uniform = one_op("%size : int[], %dtype : int", "aten::rand(%size, %dtype)");
+  detail::Executor normal = one_op("%size : int[], %dtype : int", "aten::randn(%size, %dtype)");
 };
 
 TensorType checked_type(DType dtype, const Shape& sizes) {
@@ -57,7 +57,7 @@ Tensor borrow(const void* data, DType dtype, const Shape& sizes, Memory memory, 
   return has_owner ? detail::api::note_owned(wrapped) : wrapped;
 }
 
-Tensor draw(const detail::Function& function, const Shape& sizes, DType dtype, Device device) {
+Tensor draw(const detail::Executor& function, const Shape& sizes, DType dtype, Device device) {
   const TensorType type = checked_type(dtype, sizes);
   if (!detail::is_floating(dtype))
     fail("cannot draw {}: random numbers are floating", detail::to_string(type));

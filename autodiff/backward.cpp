@@ -8,9 +8,9 @@ namespace braze::detail {
 namespace {
 
 /// Text does not say which nodes are primitives, so each goes through the op table again.
-Value* replay(const Node& node, Builder& builder, ValueMap& map) {
+SsaValue* replay(const Node& node, Builder& builder, ValueMap& map) {
   if (node.kind == kinds::constant) {
-    Value* copy = builder.copy(node, {}).value();
+    SsaValue* copy = builder.copy(node, {}).value();
     if (const auto* tensor = node.attribute<HostTensor>("value")) {
       copy->node()->prim = Prim::literal;
       copy->type = tensor->type();
@@ -18,7 +18,7 @@ Value* replay(const Node& node, Builder& builder, ValueMap& map) {
     return copy;
   }
   std::vector<Expr> arguments;
-  for (const Value* input : node.inputs()) arguments.push_back(builder.wrap(map[input]));
+  for (const SsaValue* input : node.inputs()) arguments.push_back(builder.wrap(map[input]));
   return call(builder, node.kind, arguments).value();
 }
 
@@ -49,7 +49,7 @@ std::vector<Expr> apply_backward(const Node& node, const std::vector<Expr>& oper
   }
 
   std::vector<Expr> gradients{grad};
-  for (const Value* output : backward->outputs()) {
+  for (const SsaValue* output : backward->outputs()) {
     const Expr found = builder.wrap(map[output]), operand = operands[gradients.size()];
     if (found.is_tensor() && found.sizes() != operand.sizes())
       fail_at(node.location, "this custom gradient gives {} for {}", to_string(found.type()),

@@ -15,7 +15,7 @@ namespace {
 void remove_dependents(Graph& graph, const std::vector<Expr>& placeholders, const std::vector<Expr>& kept) {
   ValueTable<bool> dependent(graph);
   for (const Expr& placeholder : placeholders) dependent[placeholder.value()] = true;
-  const auto is_dependent = [&](const Value* value) { return dependent[value]; };
+  const auto is_dependent = [&](const SsaValue* value) { return dependent[value]; };
   std::vector<Node*> nodes;
   for (Node& node : graph.nodes()) {
     if (node.prim == Prim::none) continue;

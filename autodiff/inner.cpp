@@ -18,7 +18,7 @@ void expand(Graph& graph, const std::vector<Node*>& nodes) {
   Builder builder(graph);
   builder.insert_before(nodes[0]);
   builder.location = nodes[0]->location;
-  const std::vector<Value*>& arguments = nodes[0]->inputs();
+  const std::vector<SsaValue*>& arguments = nodes[0]->inputs();
   std::vector<Expr> outputs, cotangents, inputs;
   for (size_t i = 1, count = arguments.size() / 2; i <= count; ++i) {
     const Expr output = builder.wrap(arguments[i]), given = builder.wrap(arguments[i + count]);
@@ -28,7 +28,7 @@ void expand(Graph& graph, const std::vector<Node*>& nodes) {
   for (const Node* node : nodes) inputs.push_back(builder.wrap(node->input(0)));
   const std::vector<Expr> found = gradients(builder, outputs, cotangents, inputs);
   for (size_t i = 0; i < nodes.size(); ++i) {
-    Value* placeholder = nodes[i]->output();
+    SsaValue* placeholder = nodes[i]->output();
     const Expr own = clone(found[i] ? found[i] : zeros_like(inputs[i]), placeholder->tensor().strides);
     placeholder->replace_all_uses_with(own.value());
   }

@@ -14,8 +14,8 @@ constexpr int64_t extra_work = 9;  // The forward call would compute it only to 
 
 using Marks = ValueTable<bool>;
 
-bool any_marked(const Marks& marks, const std::vector<Value*>& values) {
-  return std::any_of(values.begin(), values.end(), [&](const Value* value) { return marks[value]; });
+bool any_marked(const Marks& marks, const std::vector<SsaValue*>& values) {
+  return std::any_of(values.begin(), values.end(), [&](const SsaValue* value) { return marks[value]; });
 }
 
 /// Whether a node runs for its own sake: it draws a key, raises a fault or is a guard.
@@ -65,11 +65,11 @@ class Partitioner {
     for (size_t i = 0; i < joint.outputs().size(); ++i)
       (i < primal_outputs ? results_ : gradients_).push_back(joint.outputs()[i]);
 
-    for (const Value* result : results_) is_result_[result] = true;
-    for (const Value* cotangent : cotangents_) late_[cotangent] = true;
+    for (const SsaValue* result : results_) is_result_[result] = true;
+    for (const SsaValue* cotangent : cotangents_) late_[cotangent] = true;
     for (const Node& node : joint.nodes()) {
       if (!node.blocks().empty()) bug("cannot partition a graph that has {}", node.kind);
-      for (const Value* output : node.outputs()) late_[output] = is_late(node);
+      for (const SsaValue* output : node.outputs()) late_[output] = is_late(node);
     }
     if (any_marked(late_, results_)) bug("a primal result depends on a cotangent");
   }
@@ -77,16 +77,16 @@ class Partitioner {
   Partition split() {
     choose_saved();
     const Selection backward = select(gradients_, true);
-    std::vector<Value*> saved;
-    for (Value* value : early_values())
+    std::vector<SsaValue*> saved;
+    for (SsaValue* value : early_values())
       if (saved_[value] && backward.values[value]) saved.push_back(value);
 
-    std::vector<Value*> forward_outputs = results_, backward_inputs = saved;
+    std::vector<SsaValue*> forward_outputs = results_, backward_inputs = saved;
     forward_outputs.insert(forward_outputs.end(), saved.begin(), saved.end());
     backward_inputs.insert(backward_inputs.end(), cotangents_.begin(), cotangents_.end());
     Partition partition{extract(arguments_, select(forward_outputs, false).nodes, forward_outputs),
                         extract(backward_inputs, backward.nodes, gradients_)};
-    for (const Value* value : saved)
+    for (const SsaValue* value : saved)
       partition.saved.push_back(
           {value->name, value->type, location_of(*value), value->node() == nullptr, is_result_[value]});
     return partition;
@@ -101,34 +101,34 @@ class Partitioner {
   bool is_late(const Node& node) const { return any_marked(late_, node.inputs()); }
 
   /// Everything that the forward call could compute, in order.
-  std::vector<Value*> early_values() const {
-    std::vector<Value*> values = arguments_;
+  std::vector<SsaValue*> early_values() const {
+    std::vector<SsaValue*> values = arguments_;
     for (const Node& node : joint_.nodes())
-      for (Value* output : node.outputs())
+      for (SsaValue* output : node.outputs())
         if (!late_[output]) values.push_back(output);
     return values;
   }
 
   /// What one of the two calls runs to give `outputs`. The backward call starts from the saved values.
-  Selection select(const std::vector<Value*>& outputs, bool backward) const {
+  Selection select(const std::vector<SsaValue*>& outputs, bool backward) const {
     Selection selection{Marks(joint_)};
-    for (const Value* output : outputs) selection.values[output] = true;
-    const auto must_compute = [&](Value* value) {
+    for (const SsaValue* output : outputs) selection.values[output] = true;
+    const auto must_compute = [&](SsaValue* value) {
       return selection.values[value] && !(backward && saved_[value]);
     };
     for (auto node = joint_.nodes().rbegin(); node != joint_.nodes().rend(); ++node) {
-      const std::vector<Value*> made = node->outputs();
+      const std::vector<SsaValue*> made = node->outputs();
       const bool acts_here = has_effect(*node) && is_late(*node) == backward;
       if (!acts_here && std::none_of(made.begin(), made.end(), must_compute)) continue;
       selection.nodes.push_back(&*node);
-      for (const Value* value : made) selection.values[value] = true;
-      for (const Value* input : node->inputs()) selection.values[input] = true;
+      for (const SsaValue* value : made) selection.values[value] = true;
+      for (const SsaValue* input : node->inputs()) selection.values[input] = true;
     }
     std::reverse(selection.nodes.begin(), selection.nodes.end());
     return selection;
   }
 
-  int64_t price(const Value& value, bool computed_anyway) const {
+  int64_t price(const SsaValue& value, bool computed_anyway) const {
     const Node* node = value.node();
     if (!value.type.is_tensor()) return node && can_repeat(*node) ? FlowNetwork::unlimited : 1;
     if (is_view(value.prim())) return FlowNetwork::unlimited;  // It would keep its whole operand alive.
@@ -143,42 +143,43 @@ class Partitioner {
   /// pass reads. Of equal cuts, the one nearest the readers recomputes least.
   void choose_saved() {
     const int source = 2 * joint_.id_limit(), sink = source + 1;
-    const auto made = [](const Value* value) { return 2 * value->id(); };
-    const auto used = [](const Value* value) { return 2 * value->id() + 1; };
+    const auto made = [](const SsaValue* value) { return 2 * value->id(); };
+    const auto used = [](const SsaValue* value) { return 2 * value->id() + 1; };
     FlowNetwork network(sink + 1);
     const auto link = [&](int from, int to) { network.add_edge(from, to, FlowNetwork::unlimited); };
 
     const Marks primal = select(results_, false).values;
-    const std::vector<Value*> candidates = early_values();
-    for (const Value* value : candidates) {
+    const std::vector<SsaValue*> candidates = early_values();
+    for (const SsaValue* value : candidates) {
       network.add_edge(made(value), used(value), price(*value, primal[value]));
       const Node* node = value->node();
       if (!node || (primal[value] && !can_repeat(*node)))
         link(source, made(value));
       else
-        for (const Value* input : node->inputs()) link(used(input), made(value));
+        for (const SsaValue* input : node->inputs()) link(used(input), made(value));
     }
     for (const Node& node : joint_.nodes())
       if (is_late(node))
-        for (const Value* input : node.inputs()) link(used(input), sink);
-    for (const Value* gradient : gradients_) link(used(gradient), sink);
+        for (const SsaValue* input : node.inputs()) link(used(input), sink);
+    for (const SsaValue* gradient : gradients_) link(used(gradient), sink);
 
     const std::vector<bool> sink_side = network.cut(source, sink);
-    for (const Value* value : candidates) saved_[value] = !sink_side[made(value)] && sink_side[used(value)];
+    for (const SsaValue* value : candidates)
+      saved_[value] = !sink_side[made(value)] && sink_side[used(value)];
   }
 
-  std::unique_ptr<Graph> extract(const std::vector<Value*>& inputs, const std::vector<const Node*>& nodes,
-                                 const std::vector<Value*>& outputs) const {
+  std::unique_ptr<Graph> extract(const std::vector<SsaValue*>& inputs, const std::vector<const Node*>& nodes,
+                                 const std::vector<SsaValue*>& outputs) const {
     auto graph = std::make_unique<Graph>();
     ValueMap map(joint_);
-    for (const Value* input : inputs) map[input] = copy_input(*input, *graph);
+    for (const SsaValue* input : inputs) map[input] = copy_input(*input, *graph);
     for (const Node* node : nodes) copy_node(*node, *graph, map);
-    for (const Value* output : outputs) graph->add_output(map[output]);
+    for (const SsaValue* output : outputs) graph->add_output(map[output]);
     return graph;
   }
 
   const Graph& joint_;
-  std::vector<Value*> arguments_, cotangents_, results_, gradients_;
+  std::vector<SsaValue*> arguments_, cotangents_, results_, gradients_;
   Marks late_;  ///< Depends on a cotangent, so only the backward call can compute it.
   Marks is_result_;
   Marks saved_;

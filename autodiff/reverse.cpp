@@ -56,7 +56,7 @@ class Accumulator {
   void add_scattered(Expr grad) {
     const Node& node = *grad.value()->node();
     if (!whole_ || node.prim != Prim::scatter_add) return add(grad);
-    std::vector<Value*> inputs = node.inputs();
+    std::vector<SsaValue*> inputs = node.inputs();
     inputs[0] = whole_.value();
     whole_ = grad.builder().copy(node, inputs);
   }
@@ -100,7 +100,7 @@ class BackwardPass {
     for (const Node& node : builder.graph().nodes()) {
       if (!reads_active(node)) continue;
       nodes_.push_back(&node);
-      for (const Value* output : node.outputs()) active_[output] = can_carry_gradient(output->type);
+      for (const SsaValue* output : node.outputs()) active_[output] = can_carry_gradient(output->type);
     }
   }
 
@@ -115,11 +115,11 @@ class BackwardPass {
   }
 
   /// The gradient of `value`, once all its users have been visited. It is named after the value.
-  Expr gradient(const Value* value) {
+  Expr gradient(const SsaValue* value) {
     if (sums_[value].is_zero()) return {};
     builder_.location = location_of(*value);
     const Expr grad = sums_[value].total(value->tensor().sizes);
-    Value& made = *grad.value();
+    SsaValue& made = *grad.value();
     if (made.id() >= first_new_id_ && !value->name.empty() && (made.name.empty() || !value->node()))
       made.name = "grad_" + argument_name(*value);
     return grad;
@@ -129,7 +129,7 @@ class BackwardPass {
   bool reads_active(const Node& node) const {
     if (node.prim == Prim::detach) return false;
     if (node.prim == Prim::with_gradient && !has_backward(node)) return active_[node.input(1)];
-    for (const Value* input : node.inputs())
+    for (const SsaValue* input : node.inputs())
       if (active_[input]) return true;
     for (const auto& block : node.blocks()) {
       if (reads_active(block->end())) return true;
@@ -143,7 +143,7 @@ class BackwardPass {
     // Final write-backs follow every node that the outputs depend on, so they cannot change a gradient.
     if (node.prim == Prim::copy && met_gradient_)
       fail_at(node.location, "cannot differentiate a graph that still has writes");
-    for (const Value* output : node.outputs())
+    for (const SsaValue* output : node.outputs())
       if (!sums_[output].is_zero())
         fail_at(node.location, "cannot differentiate {}{}", node.kind,
                 node.blocks().empty() ? "" : ", whose course depends on data");
@@ -160,7 +160,7 @@ class BackwardPass {
     }
     std::vector<Expr> operands;
     std::vector<bool> wanted;
-    for (Value* operand : node.operands()) {
+    for (SsaValue* operand : node.operands()) {
       operands.push_back(builder_.wrap(operand));
       wanted.push_back(active_[operand]);
     }

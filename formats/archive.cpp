@@ -134,8 +134,8 @@ std::unique_ptr<Archive> parse_archive(std::string bytes, const std::string& nam
   return read_archive(torch::Zip::parse(std::move(bytes), name));
 }
 
-Value* torch::add_member_input(Graph& graph, const Member& member, Type type) {
-  Value* input = graph.add_input(std::move(type), member.name);
+SsaValue* torch::add_member_input(Graph& graph, const Member& member, Type type) {
+  SsaValue* input = graph.add_input(std::move(type), member.name);
   for (size_t i = 0; i + 1 < graph.input_count() && graph.input(i)->declared; ++i)
     if (graph.input(i)->name == member.name) input->name = "self." + member.name;
   if (argument_name(*input) != input->name) input->name += ".1";

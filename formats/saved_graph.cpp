@@ -38,7 +38,7 @@ uint64_t checksum(std::string_view bytes) { return XXH64(bytes.data(), bytes.siz
 
 void check_names(const Graph& graph, const Weights& weights, const Location& location) {
   std::set<std::string> inputs;
-  for (const Value* input : graph.inputs()) inputs.insert(argument_name(*input));
+  for (const SsaValue* input : graph.inputs()) inputs.insert(argument_name(*input));
   for (const auto& [name, tensor] : weights)
     if (!inputs.contains(name)) fail_at(location, "the weight '{}' is not an input of the graph", name);
 }

@@ -25,7 +25,7 @@ struct Subject {
 Subject subject_of(const std::string& path) {
   const std::unique_ptr<Graph> graph = parse_graph(read_file(path), path);
   std::vector<Datum> arguments;
-  for (const Value* input : graph->inputs()) {
+  for (const SsaValue* input : graph->inputs()) {
     if (!input->type.is_complete()) fail_at(location_of(*input), "%{} needs a dtype and sizes", input->name);
     arguments.push_back(Tensor::empty(TensorType::contiguous(input->tensor().dtype, input->tensor().sizes)));
   }

@@ -39,22 +39,22 @@ class ArchiveMethod final : public MethodCallable {
     return value ? std::optional(to_value(*value)) : std::nullopt;
   }
 
-  std::shared_ptr<const Program> bind(Arguments& arguments) const override {
+  std::shared_ptr<const Binding> bind(Arguments& arguments) const override {
     const auto entry = model_->entry(name_);
     arguments.data = model_->with_state(*entry, arguments.nested());
-    return std::make_shared<Program>(entry->function);
+    return std::make_shared<Binding>(Binding{{entry, &entry->function}});
   }
 
-  std::vector<Datum> run(const Program&, const std::vector<Datum>& arguments,
+  std::vector<Datum> run(const Binding&, const std::vector<Datum>& arguments,
                          detail::Device& device) const override {
     const auto entry = model_->entry(name_);
     return model_->finish(*entry, arguments, entry->function.call(arguments, device), {});
   }
 
-  void run_into(const Program& program, const std::vector<Datum>& arguments, std::span<const Datum> outputs,
+  void run_into(const Binding& binding, const std::vector<Datum>& arguments, std::span<const Datum> outputs,
                 detail::Device& device) const override {
     if (model_->entry(name_)->method.assigns.empty())
-      return Callable::run_into(program, arguments, outputs, device);
+      return Callable::run_into(binding, arguments, outputs, device);
     fail_at(location, "{} assigns to the module's attributes, so it cannot be given its outputs", name_);
   }
 
@@ -92,7 +92,7 @@ class ArchiveMethod final : public MethodCallable {
     std::set<std::string> untrained;
     for (size_t i = 0; i < method.reads.size(); ++i) {
       const Datum& value = model_->peek(method.reads[i]);
-      detail::Value* input = graph->input(method.argument_count() + i);
+      SsaValue* input = graph->input(method.argument_count() + i);
       if (!value.is_tensor()) continue;
       // A weight is bound by name, and a name loses a numeric suffix such as `.0`.
       if (const size_t stem = argument_name(*input).size(); stem < input->name.size())

@@ -29,14 +29,15 @@ Specialised written_out(const detail::Graph& graph, const std::vector<Datum>& ex
 class GraphCallable final : public MethodCallable {
  public:
   GraphCallable(const GraphState& source, detail::Device& device, const detail::Options& chosen)
-      : graph_(source.graph), program_(std::make_shared<Program>(detail::Function(source.graph, chosen))) {
+      : graph_(source.graph),
+        binding_(std::make_shared<Binding>(Binding{std::make_shared<Executor>(source.graph, chosen)})) {
     options = chosen;
     outputs = output_names(*graph_, graph_->outputs().size());
     if (graph_->input_count() > 0 && location_of(*graph_->input(0)).source)
       location.source = location_of(*graph_->input(0)).source;
     weights = load_weights(source.weights, device);
     *untrained = source.weights.untrained;
-    for (const detail::Value* input : graph_->inputs()) {
+    for (const SsaValue* input : graph_->inputs()) {
       const std::string name = argument_name(*input);
       if (const auto weight = weights.find(name); weight != weights.end()) {
         bound_.emplace_back(weight->second);
@@ -50,7 +51,7 @@ class GraphCallable final : public MethodCallable {
     if (!weights.empty()) device.synchronize();  // Calls may come on another stream.
   }
 
-  std::shared_ptr<const Program> bind(Arguments& arguments) const override {
+  std::shared_ptr<const Binding> bind(Arguments& arguments) const override {
     std::vector<Datum>& data = arguments.data;
     const auto is_leaf = [](int64_t code) { return code == Arguments::leaf; };
     if (!std::ranges::all_of(arguments.structure, is_leaf)) data = arguments.nested();
@@ -58,7 +59,7 @@ class GraphCallable final : public MethodCallable {
     data.resize(bound_.size());
     for (size_t i = bound_.size(); i > given; --i)
       data[i - 1] = bound_[i - 1] ? *bound_[i - 1] : data[--given];
-    return program_;
+    return binding_;
   }
 
   Expr trace_with(const std::vector<Expr>& arguments, const Replacements& parameters) const override {
@@ -90,7 +91,7 @@ class GraphCallable final : public MethodCallable {
 
  private:
   std::shared_ptr<const detail::Graph> graph_;
-  std::shared_ptr<const Program> program_;
+  std::shared_ptr<const Binding> binding_;
   std::vector<std::optional<Datum>> bound_;  ///< For each input of the graph, unless the caller gives it.
 };
 
@@ -172,14 +173,14 @@ Expr inline_graph(const detail::Graph& graph, const std::vector<Expr>& arguments
 }
 
 std::vector<std::string> output_names(const detail::Graph& graph, size_t count) {
-  std::span<detail::Value* const> values = std::span(graph.outputs()).first(count);
+  std::span<SsaValue* const> values = std::span(graph.outputs()).first(count);
   const Node* only = count == 1 ? values[0]->node() : nullptr;
   if (only && only->kind == kinds::tuple_construct)
     values = only->inputs();
   else if (count == 1 && values[0]->type.kind == Kind::tuple)
     return {};
   std::vector<std::string> names;
-  for (const detail::Value* value : values) {
+  for (const SsaValue* value : values) {
     const std::string name = argument_name(*value);
     const bool is_telling = name.find_first_not_of("0123456789") != std::string::npos &&
                             std::ranges::find(names, name) == names.end();

@@ -206,7 +206,7 @@ std::shared_ptr<const Model::Entry> Model::entry(const std::string& method) {
   Method compiled = archive_->compile(method);
   if (std::exchange(generation_, archive_->generation) != archive_->generation) entries_.clear();
   for (size_t i = 0; i < compiled.reads.size(); ++i) {
-    const Value* input = compiled.graph->input(compiled.argument_count() + i);
+    const SsaValue* input = compiled.graph->input(compiled.argument_count() + i);
     Member& member = archive_->members[compiled.reads[i]];
     if (member.role != Role::parameter && !member.is_written)
       member.is_written = torch::may_change(Kind::tensor, input) || torch::may_change(Kind::list, input);
@@ -216,8 +216,7 @@ std::shared_ptr<const Model::Entry> Model::entry(const std::string& method) {
     set_default_dtype(*marked, *options_.default_dtype);
     compiled.graph = marked;
   }
-  Function function(compiled.graph, options_);
-  return entries_[method] = std::make_shared<const Entry>(Entry{std::move(compiled), std::move(function)});
+  return entries_[method] = std::make_shared<const Entry>(std::move(compiled), options_);
 }
 
 std::vector<Datum> Model::with_state(const Entry& entry, std::vector<Datum> arguments) const {
@@ -227,7 +226,7 @@ std::vector<Datum> Model::with_state(const Entry& entry, std::vector<Datum> argu
             arguments.size());
   arguments.reserve(method.graph->input_count());
   for (size_t i = arguments.size(); i < method.argument_count(); ++i) {
-    const Value& input = *method.graph->input(i);
+    const SsaValue& input = *method.graph->input(i);
     if (!method.defaults[i]) fail_at(location_of(input), "the argument '{}' is missing", input.name);
     arguments.push_back(map_tensors(*method.defaults[i], [](const Datum& tensor) { return tensor; }));
   }

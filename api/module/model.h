@@ -8,7 +8,7 @@
 #include "formats/archive.h"
 #include "formats/safetensors.h"
 #include "ir/base/locks.h"
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 
 namespace braze::detail {
 
@@ -22,8 +22,11 @@ class Model {
  public:
   /// A method, ready to be called.
   struct Entry {
+    Entry(Method compiled, const Options& options)
+        : method(std::move(compiled)), function(method.graph, options) {}
+
     Method method;
-    Function function;
+    Executor function;
   };
 
   /// Is told how many of the weights' bytes have been loaded.
@@ -71,7 +74,7 @@ class Model {
   /// The three steps above, around a call of the function.
   std::vector<Datum> call(const std::string& method, std::vector<Datum> arguments, Report* report = nullptr);
   /// The gradients are those for `wrt`, which are positions in flatten(arguments), and then those for the
-  /// members `wrt_members`. `cotangents` are as for Function::call_with_gradients.
+  /// members `wrt_members`. `cotangents` are as for Executor::call_with_gradients.
   ResultsAndGradients call_with_gradients(const std::string& method, std::vector<Datum> arguments,
                                           std::vector<int> wrt, const std::vector<int>& wrt_members,
                                           std::vector<Datum> cotangents, Report* report = nullptr);

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "ir/base/philox.h"
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 #include "runtime/cuda/cuda.h"
 #include "runtime/exec/random.h"
 #include "runtime/reference/evaluator.h"
@@ -166,7 +166,7 @@ void check_trace(const Graph& graph, const Data& arguments, const TraceCheck& ch
     expected_gradients =
         interpret_with_gradients(reference, copy_arguments(arguments), wrt, cotangents).gradients;
 
-  const Function function(copy_graph(graph), check.options);
+  const Executor function(copy_graph(graph), check.options);
   for (Device* device : check.devices.empty() ? devices_present() : check.devices) {
     Data given = copy_arguments(arguments, *device);
     set_seed(shared_seed);
@@ -186,7 +186,7 @@ void check_trace(const Graph& graph, const Data& arguments, const TraceCheck& ch
 }
 
 void gradcheck(const Graph& graph, const Data& arguments, double step, double tolerance, Device& device) {
-  const Function function(copy_graph(graph));
+  const Executor function(copy_graph(graph));
   const Data leaves = flatten(arguments);
   const auto results_at = [&](const Data& point) {
     set_seed(shared_seed);
@@ -223,7 +223,7 @@ void gradcheck(const Graph& graph, const Data& arguments, double step, double to
 
 void assert_kernels(const Graph& graph, const Data& arguments, int64_t count, Device& device) {
   Report report;
-  Function(copy_graph(graph)).call(copy_arguments(arguments, device), device, &report);
+  Executor(copy_graph(graph)).call(copy_arguments(arguments, device), device, &report);
   if (report.kernels != count)
     throw Failure(
         fmt::format("on {} the graph launches {} kernels, not {}", device.name(), report.kernels, count));

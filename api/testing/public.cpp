@@ -29,12 +29,12 @@ struct Bound {
     callable.check_count(given.size());
     detail::api::Arguments flat{.count = given.size()};
     for (const Value& argument : given) flat.add(argument);
-    program = callable.bind(flat);
+    binding = callable.bind(flat);
     arguments = std::move(flat.data);
     options = callable.options;
   }
 
-  const detail::Graph& graph() const { return program->function.graph(); }
+  const detail::Graph& graph() const { return binding->executor->graph(); }
 
   /// Throws a Failure unless the other's graph can run on these arguments in place of its own.
   void require_like(const Bound& other) const {
@@ -42,7 +42,7 @@ struct Bound {
                          "what the two graphs take, weights included");
   }
 
-  std::shared_ptr<const detail::api::Program> program;
+  std::shared_ptr<const detail::api::Binding> binding;
   std::vector<detail::Datum> arguments;
   detail::Options options;
 };
@@ -93,7 +93,7 @@ void assert_kernels(const Subject& subject, const std::vector<Value>& arguments,
   const Bound bound(subject, arguments);
   detail::Device& target = Access::inner(device);
   detail::Report counts;
-  bound.program->function.call(checks::copy_arguments(bound.arguments, target), target, &counts);
+  bound.binding->executor->call(checks::copy_arguments(bound.arguments, target), target, &counts);
   if (counts.kernels != count)
     throw Failure(
         fmt::format("on {} the graph launches {} kernels, not {}", device.name(), counts.kernels, count));

@@ -118,7 +118,7 @@ class CustomGradient final : public Traced {
       if (!map[traced.input(i)])
         map[traced.input(i)] = builder.constant(inner.examples()[i].number()).value();
     for (const Node& node : traced.nodes()) copy_node(node, graph, map);
-    for (const detail::Value* output : traced.outputs()) graph.add_output(map[output]);
+    for (const SsaValue* output : traced.outputs()) graph.add_output(map[output]);
 
     Lowering lowering(graph, examples, Purpose::differentiate);
     if (!lowering.written().empty()) fail_at(location, "a custom gradient cannot write to its arguments");

@@ -45,7 +45,7 @@ Expr item_at(Expr sequence, int64_t position) {
                    [&](Trace& trace) { return trace.items(sequence)[position]; });
 }
 
-detail::Value* tensor_in(Trace& trace, Expr expr) {
+detail::SsaValue* tensor_in(Trace& trace, Expr expr) {
   if (!expr.is_tensor())
     fail_at(trace.location(), "expected a tensor, but got {}", to_string(trace.example(expr).type()));
   return trace.value(expr);
@@ -101,7 +101,7 @@ bool Expr::is_tensor() const {
 
 DType Expr::dtype(Place place) const {
   return static_cast<DType>(read_step(Digest::of("dtype"), *this, place, [&](Trace& trace) {
-    const detail::Value* value = tensor_in(trace, *this);
+    const detail::SsaValue* value = tensor_in(trace, *this);
     trace.reliance().on_type(value);
     return static_cast<int>(value->tensor().dtype);
   }));
@@ -109,7 +109,7 @@ DType Expr::dtype(Place place) const {
 
 int64_t Expr::rank(Place place) const {
   return read_step(Digest::of("rank"), *this, place, [&](Trace& trace) {
-    const detail::Value* value = tensor_in(trace, *this);
+    const detail::SsaValue* value = tensor_in(trace, *this);
     trace.reliance().on_type(value);
     return value->tensor().rank();
   });
@@ -117,7 +117,7 @@ int64_t Expr::rank(Place place) const {
 
 int64_t Expr::size(int64_t dim, Place place) const {
   return read_step(Digest::of("size", dim), *this, place, [&](Trace& trace) {
-    const detail::Value* value = tensor_in(trace, *this);
+    const detail::SsaValue* value = tensor_in(trace, *this);
     const int64_t rank = value->tensor().rank();
     if (dim < -rank || dim >= rank)
       fail_at(trace.location(), "{} has no dimension {}", detail::to_string(value->tensor()), dim);
@@ -129,7 +129,7 @@ int64_t Expr::size(int64_t dim, Place place) const {
 
 Shape Expr::sizes(Place place) const {
   return read_step(Digest::of("sizes"), *this, place, [&](Trace& trace) {
-    const detail::Value* value = tensor_in(trace, *this);
+    const detail::SsaValue* value = tensor_in(trace, *this);
     trace.reliance().on_sizes(value);
     return value->tensor().sizes;
   });

@@ -28,7 +28,7 @@ bool Pattern::admits(const Datum& argument) const {
   return !(strides_read || lowered) || given.strides == type.strides;
 }
 
-void Pattern::guard(Guards& guards, detail::Value* input) const {
+void Pattern::guard(Guards& guards, SsaValue* input) const {
   if (value) return guards.on_value(input, *value);
   // Code may ask any value is_none() or is_tensor(). Whether a number is a float shows only in dtypes.
   if (kind != Kind::tensor || !type_read)
@@ -38,18 +38,18 @@ void Pattern::guard(Guards& guards, detail::Value* input) const {
   guards.on_type(input, relied_on);
 }
 
-void Reliance::add_input(const detail::Value* input, const Datum& example) {
+void Reliance::add_input(const SsaValue* input, const Datum& example) {
   inputs_.push_back(input);
   examples_.push_back(example);
   patterns_.emplace_back(example);
 }
 
-size_t Reliance::position_of(const detail::Value* input) const {
-  const auto by_id = [](const detail::Value* value) { return value->id(); };
+size_t Reliance::position_of(const SsaValue* input) const {
+  const auto by_id = [](const SsaValue* value) { return value->id(); };
   return std::ranges::lower_bound(inputs_, input->id(), {}, by_id) - inputs_.begin();
 }
 
-void Reliance::on_type(const detail::Value* tensor) {
+void Reliance::on_type(const SsaValue* tensor) {
   if (!tensor->node()) {
     patterns_[position_of(tensor)].type_read = true;
     return;
@@ -58,14 +58,14 @@ void Reliance::on_type(const detail::Value* tensor) {
   if (ranks_vary_) on_sizes(tensor);
 }
 
-void Reliance::on_size(const detail::Value* tensor, int64_t dim) {
+void Reliance::on_size(const SsaValue* tensor, int64_t dim) {
   if (tensor->node()) return on_sizes(tensor);
   Pattern& pattern = patterns_[position_of(tensor)];
   pattern.type_read = true;
   pattern.type.sizes[dim] = tensor->tensor().sizes[dim];
 }
 
-void Reliance::on_lowering(const detail::Value* tensor) {
+void Reliance::on_lowering(const SsaValue* tensor) {
   for (Pattern& pattern : patterns_) pattern.type_read |= pattern.kind != Kind::tensor;
   follow({tensor, Depth::lowering});
 }
@@ -91,7 +91,7 @@ void Reliance::follow(Need first) {
     const bool is_tensor_op = overload && overload->row->define;
     const bool reads_strides = node->kind == "aten::stride" || node->kind == "aten::is_contiguous";
     for (size_t i = 0; i < node->inputs().size(); ++i) {
-      const detail::Value* input = node->input(i);
+      const SsaValue* input = node->input(i);
       const bool is_only_data = is_tensor_op && input->type.is_number() &&
                                 overload->parameter(i, node->inputs().size()).takes_live_number();
       if (!is_only_data) pending.push_back({input, reads_strides ? Depth::strides : depth});

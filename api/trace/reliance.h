@@ -18,7 +18,7 @@ struct Pattern {
 
   bool admits(const Datum& argument) const;
   /// Adds guards to a graph that leaves the library, where callers are not matched against patterns.
-  void guard(Guards& guards, detail::Value* input) const;
+  void guard(Guards& guards, SsaValue* input) const;
 
   Kind kind;
   TensorType type;             ///< Its sizes are Type::unknown_size where any will do.
@@ -32,17 +32,17 @@ struct Pattern {
 /// What the C++ code that records a graph has learnt of the graph's inputs.
 class Reliance {
  public:
-  void add_input(const detail::Value* input, const Datum& example);
+  void add_input(const SsaValue* input, const Datum& example);
   const std::vector<Pattern>& patterns() const { return patterns_; }
 
   /// The dtype or the rank of a tensor.
-  void on_type(const detail::Value* tensor);
-  void on_size(const detail::Value* tensor, int64_t dim);
-  void on_sizes(const detail::Value* tensor) { follow({tensor, Depth::sizes}); }
+  void on_type(const SsaValue* tensor);
+  void on_size(const SsaValue* tensor, int64_t dim);
+  void on_sizes(const SsaValue* tensor) { follow({tensor, Depth::sizes}); }
   /// Its sizes, its strides as far as they decide aliasing, and the kinds of numbers, which decide dtypes.
-  void on_lowering(const detail::Value* tensor);
-  void on_strides(const detail::Value* tensor) { follow({tensor, Depth::strides}); }
-  void on_value(const detail::Value* number) { follow({number, Depth::sizes}); }
+  void on_lowering(const SsaValue* tensor);
+  void on_strides(const SsaValue* tensor) { follow({tensor, Depth::strides}); }
+  void on_value(const SsaValue* number) { follow({number, Depth::sizes}); }
 
   /// From now on, ranks may depend on sizes or on the values of numbers.
   void let_ranks_vary() { ranks_vary_ = true; }
@@ -50,18 +50,18 @@ class Reliance {
  private:
   enum class Depth : uint8_t { sizes, lowering, strides };
   struct Need {
-    const detail::Value* value;
+    const SsaValue* value;
     Depth depth;
   };
 
   /// Goes back to the inputs that decide a tensor's layout or a number's value.
   void follow(Need first);
-  size_t position_of(const detail::Value* input) const;
+  size_t position_of(const SsaValue* input) const;
 
-  std::vector<const detail::Value*> inputs_;
+  std::vector<const SsaValue*> inputs_;
   std::vector<Datum> examples_;
   std::vector<Pattern> patterns_;
-  std::unordered_set<const detail::Value*> followed_[3];  ///< For each Depth.
+  std::unordered_set<const SsaValue*> followed_[3];  ///< For each Depth.
   bool ranks_vary_ = false;
 };
 

@@ -31,13 +31,13 @@ struct Placeholder final : TensorHandle {
 Datum placeholder(const TensorType& type) { return Datum(std::make_shared<Placeholder>(type)); }
 
 /// What a value of a flat graph holds, given what the graph's inputs do.
-Datum example_in(const detail::Value& value, const ValueTable<Datum>& inputs) {
+Datum example_in(const SsaValue& value, const ValueTable<Datum>& inputs) {
   if (value.type.is_tensor()) return placeholder(value.tensor());
   const Node* node = value.node();
   if (!node) return inputs[&value];
   if (node->kind == kinds::constant) return constant_datum(*node, {});
   std::vector<Datum> arguments;
-  for (const detail::Value* input : node->inputs()) arguments.push_back(example_in(*input, inputs));
+  for (const SsaValue* input : node->inputs()) arguments.push_back(example_in(*input, inputs));
   return evaluate(*node, resolve(*node, arguments), arguments);
 }
 
@@ -187,7 +187,7 @@ Expr Trace::input(const Datum& example, const std::string& name) {
     return sequence(std::move(items), example.kind() == Kind::tuple);
   }
   const Datum kept = example.is_tensor() ? placeholder(example.tensor()->type()) : example;
-  detail::Value* value = graph_->add_input(kept.type(), name);
+  SsaValue* value = graph_->add_input(kept.type(), name);
   // A weight is bound to its input by name, and a name loses a numeric suffix such as `.0`.
   if (const size_t stem = argument_name(*value).size(); stem < name.size()) value->name[stem] = '_';
   const std::string wanted = value->name;
@@ -288,16 +288,16 @@ Expr Trace::nest_like(const Datum& pattern, std::vector<Expr>::const_iterator& l
 }
 
 int Trace::position(Expr input) {
-  const detail::Value* wanted = value(input);
+  const SsaValue* wanted = value(input);
   for (size_t i = graph_->input_count(); i-- > 0;)
     if (graph_->input(i) == wanted) return static_cast<int>(i);
   bug("a traced value is not an input");
 }
 
-detail::Value* Trace::operand(Expr expr) {
+SsaValue* Trace::operand(Expr expr) {
   const Slot& found = slot(expr);
   if (found.value) return found.value;
-  std::vector<detail::Value*> values;
+  std::vector<SsaValue*> values;
   Shape ints;
   for (const Expr item : found.items) {
     values.push_back(operand(item));
@@ -311,7 +311,7 @@ detail::Value* Trace::operand(Expr expr) {
 
 Expr Trace::record(const std::string& op, std::span<const Expr> arguments) {
   const ForkDelay delay;
-  std::vector<detail::Value*> values;
+  std::vector<SsaValue*> values;
   std::vector<Datum> examples;
   for (const Expr argument : arguments) {
     values.push_back(operand(argument));
@@ -328,7 +328,7 @@ Expr Trace::record(const std::string& op, std::span<const Expr> arguments) {
   } catch (const Error& error) {
     // The caller may catch the error and go on, and other arguments might not have raised it.
     node->destroy();
-    for (const detail::Value* value : values) reliance_.on_sizes(value);
+    for (const SsaValue* value : values) reliance_.on_sizes(value);
     if (error.located()) throw;
     fail_at(location(), "{}: {}", op, error.message());
   }
@@ -341,7 +341,7 @@ Expr Trace::type_results(Node& node, std::span<const Datum> arguments) {
     if (row.effect == Effect::stores) fail("cannot change a list while tracing; use a std::vector");
     const Datum result = evaluate(node, overload, arguments);
     if (row.results == 0) return {};
-    detail::Value* value = node.add_output(result.type());
+    SsaValue* value = node.add_output(result.type());
     if (result.is_sequence()) return unpack(value, result.items());
     return result.is_none() ? Expr() : add({result, value});
   }
@@ -351,25 +351,24 @@ Expr Trace::type_results(Node& node, std::span<const Datum> arguments) {
   const Expansion expansion(node, overload, arguments);
   if (node.kind == "aten::squeeze") reliance_.let_ranks_vary();
   for (size_t i = 0; i < arguments.size(); ++i) {
-    const detail::Value* input = node.input(i);
+    const SsaValue* input = node.input(i);
     const bool is_live = input->type.is_number() && !builder_.wrap(node.input(i)).constant();
     if (is_live && !overload.parameter(i, arguments.size()).takes_live_number()) reliance_.let_ranks_vary();
   }
   std::vector<Datum> examples;
-  for (const detail::Value* output : expansion.graph.outputs())
-    examples.push_back(placeholder(output->tensor()));
+  for (const SsaValue* output : expansion.graph.outputs()) examples.push_back(placeholder(output->tensor()));
   if (row.returns_list) return unpack(node.add_output(Type::list_of(Kind::tensor)), examples);
   std::vector<Expr> results;
   for (const Datum& result : examples) results.push_back(add({result, node.add_output(result.type())}));
   return results.size() == 1 ? results[0] : sequence(std::move(results), true);
 }
 
-Expr Trace::unpack(detail::Value* list, const std::vector<Datum>& examples) {
+Expr Trace::unpack(SsaValue* list, const std::vector<Datum>& examples) {
   reliance_.on_sizes(list);  // They decide how long it is.
   Node* node = builder_.node(kinds::list_unpack, {list});
   std::vector<Expr> items;
   for (const Datum& item : examples) {
-    detail::Value* value = node->add_output(item.type());
+    SsaValue* value = node->add_output(item.type());
     items.push_back(item.is_sequence() ? unpack(value, item.items()) : add({item, value}));
   }
   return sequence(std::move(items), false);
@@ -392,7 +391,7 @@ std::vector<Expr> Trace::splice(const detail::Graph& flat, const std::vector<Exp
     if (!copy->location.source) copy->location = location();
   }
   std::vector<Expr> results;
-  for (const detail::Value* output : flat.outputs()) {
+  for (const SsaValue* output : flat.outputs()) {
     const Datum result = example_in(*output, inputs);
     results.push_back(result.is_none() ? Expr() : add({result, map[output]}));
   }
@@ -409,16 +408,16 @@ void Trace::require_apart(const std::vector<Expr>& arguments, const std::vector<
   const std::unique_ptr<detail::Graph> lowered =
       decompose(*specialise(*so_far, examples_, fold_pointwise).graph);
 
-  std::map<const detail::Value*, detail::Value*> own_inputs;
+  std::map<const SsaValue*, SsaValue*> own_inputs;
   for (size_t i = 0; i < graph_->input_count(); ++i) own_inputs[lowered->input(i)] = graph_->input(i);
-  std::map<const detail::Value*, int> views;
-  std::vector<detail::Value*> written, inputs;
-  for (detail::Value* argument : lowered->outputs()) {
-    const detail::Value* root = view_root(argument);
+  std::map<const SsaValue*, int> views;
+  std::vector<SsaValue*> written, inputs;
+  for (SsaValue* argument : lowered->outputs()) {
+    const SsaValue* root = view_root(argument);
     if (root->type.is_tensor() && views[root]++ == 0 && !root->node()) inputs.push_back(own_inputs.at(root));
   }
   for (const int position : exclusive) {
-    const detail::Value* root = view_root(lowered->outputs()[position]);
+    const SsaValue* root = view_root(lowered->outputs()[position]);
     if (views[root] > 1)
       fail_at(location(),
               "this function writes to a tensor that shares memory with another one that it uses");
@@ -448,9 +447,9 @@ void Trace::renew_locals() {
     if (sharing[0] != &tensor || !are_local(sharing)) continue;
     const auto first = std::ranges::find_if_not(graph_->nodes(), is_guard);
     Node* before = first == graph_->nodes().end() ? nullptr : &*first;
-    detail::Value* copy = nullptr;
+    SsaValue* copy = nullptr;
     for (const Datum* view : sharing) {
-      detail::Value* input = value(captures_.at(view->tensor().get()));
+      SsaValue* input = value(captures_.at(view->tensor().get()));
       const std::vector<Use> uses = input->uses();
       Builder builder(*graph_);
       builder.insert_before(before);

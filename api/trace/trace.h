@@ -90,7 +90,7 @@ class Trace {
   /// Unlike example(), this does not make a value of an outer trace an input.
   Sample sample(Expr expr) const;
   /// Of anything but a list or a tuple, in this trace's graph.
-  detail::Value* value(Expr leaf) { return slot(leaf).value; }
+  SsaValue* value(Expr leaf) { return slot(leaf).value; }
   bool is_sequence(Expr expr) { return !slot(expr).value; }
   bool is_constant(Expr leaf) { return value(leaf)->node() && value(leaf)->node()->kind == kinds::constant; }
   bool is_tuple(Expr expr) { return slot(expr).is_tuple; }
@@ -113,7 +113,7 @@ class Trace {
  private:
   struct Slot {
     Datum example;
-    detail::Value* value = nullptr;  ///< Null for a list or a tuple, which is built where an op takes it.
+    SsaValue* value = nullptr;  ///< Null for a list or a tuple, which is built where an op takes it.
     std::vector<Expr> items;
     bool is_tuple = false;
   };
@@ -123,10 +123,10 @@ class Trace {
   const Slot& slot(Expr expr);
   const Trace& owner_of(Expr expr) const;
   Expr import(Expr outer, bool is_shared);
-  detail::Value* operand(Expr expr);
+  SsaValue* operand(Expr expr);
   void renew_locals();
   Expr type_results(Node& node, std::span<const Datum> arguments);
-  Expr unpack(detail::Value* list, const std::vector<Datum>& examples);
+  Expr unpack(SsaValue* list, const std::vector<Datum>& examples);
 
   uint64_t id_;
   Trace* previous_;  ///< The thread's current trace before this one.

@@ -38,7 +38,7 @@ void name_outputs(Trace& trace, Expr result, const std::vector<std::string>& nam
   for (size_t i = 0; i < names.size(); ++i) {
     const std::vector<Expr> leaves = trace.leaves(results[i]);
     for (size_t n = 0; n < leaves.size(); ++n)
-      if (detail::Value* value = trace.value(leaves[n]); value->node())
+      if (SsaValue* value = trace.value(leaves[n]); value->node())
         value->name = trace.is_sequence(results[i]) ? fmt::format("{}_{}", names[i], n) : names[i];
   }
 }
@@ -107,9 +107,7 @@ class Enclosed final : public Traced {
 
 }  // namespace
 
-struct Traced::Recording : Program {
-  using Program::Program;
-
+struct Traced::Recording : Binding {
   bool admits(const Arguments& arguments) const {
     if (arguments.structure != structure) return false;
     for (size_t i = 0; i < arguments.data.size(); ++i)
@@ -127,7 +125,7 @@ struct Traced::Recording : Program {
 
 Traced::Traced(Place place) : place_(place) { location = location_at(place); }
 
-std::shared_ptr<const Program> Traced::bind(Arguments& arguments) const {
+std::shared_ptr<const Binding> Traced::bind(Arguments& arguments) const {
   std::shared_ptr<const Recording> recording = recording_for(arguments);
   arguments.data.insert(arguments.data.end(), recording->captured.begin(), recording->captured.end());
   return recording;
@@ -135,7 +133,7 @@ std::shared_ptr<const Program> Traced::bind(Arguments& arguments) const {
 
 GraphState Traced::graph(Arguments& arguments) const {
   const std::shared_ptr<const Recording> recording = recording_for(arguments);
-  std::unique_ptr<detail::Graph> graph = copy_graph(recording->function.graph());
+  std::unique_ptr<detail::Graph> graph = copy_graph(recording->executor->graph());
   std::map<std::string, detail::Tensor> weights;
   std::set<std::string> untrained;
   Guards guards(*graph);
@@ -189,7 +187,8 @@ std::shared_ptr<const Traced::Recording> Traced::record(const Arguments& argumen
   const Datum example = tracer.example(result);
   tracer.finish(result);
 
-  auto recording = std::make_shared<Recording>(detail::Function(tracer.shared_graph(), options));
+  auto recording = std::make_shared<Recording>();
+  recording->executor = std::make_shared<Executor>(tracer.shared_graph(), options);
   recording->results = unflatten({example}, std::vector<Datum>(tracer.graph().outputs().size()))[0];
   recording->structure = arguments.structure;
   recording->patterns = tracer.reliance().patterns();

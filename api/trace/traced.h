@@ -14,7 +14,7 @@ class Traced : public Callable {
  public:
   explicit Traced(Place place);
 
-  std::shared_ptr<const Program> bind(Arguments& arguments) const final;
+  std::shared_ptr<const Binding> bind(Arguments& arguments) const final;
   GraphState graph(Arguments& arguments) const final;
 
  private:

@@ -60,7 +60,7 @@ int slot_for(std::vector<T>& slots, T item) {
 }
 
 void drop_unused_buffers(Step& step) {
-  const std::vector<Value*> all = std::exchange(step.buffers, {});
+  const std::vector<SsaValue*> all = std::exchange(step.buffers, {});
   for (Instr& instr : step.nest.body)
     if (instr.is_access()) instr.slot = slot_for(step.buffers, all[instr.slot]);
 }
@@ -74,7 +74,7 @@ struct RowStep {
   };
   size_t step;
   Nest nest;
-  std::vector<Value*> buffers;
+  std::vector<SsaValue*> buffers;
   std::vector<const Node*> scalars;
   std::vector<Sum> sums;
   std::vector<int> handed_on;  ///< The slots of buffers that it may have stored only for those sums.
@@ -83,7 +83,7 @@ struct RowStep {
 /// The sums of each band for one reduction.
 struct MovedSum {
   int reduce;
-  Value* memory;  ///< A row for each band.
+  SsaValue* memory;  ///< A row for each band.
 };
 
 class ColumnSums {
@@ -145,7 +145,7 @@ class ColumnSums {
   }
 
   /// The load or store of `rows` that has the element of `load`, which is from `root`; or null.
-  static const Instr* access_like(const RowStep& rows, Code code, const Instr& load, const Value* root) {
+  static const Instr* access_like(const RowStep& rows, Code code, const Instr& load, const SsaValue* root) {
     const auto found = std::ranges::find_if(rows.nest.body, [&](const Instr& own) {
       return own.code == code && rows.buffers[own.slot] == root && own.at == load.at && own.mask < 0 &&
              own.indirect.empty();
@@ -157,7 +157,7 @@ class ColumnSums {
   bool has_at_hand(const RowStep& rows, const Nest& term, const Step& columns) const {
     return std::ranges::all_of(term.body, [&](const Instr& instr) {
       if (instr.code != Code::load) return true;
-      const Value* root = columns.buffers[instr.slot];
+      const SsaValue* root = columns.buffers[instr.slot];
       if (const auto writer = last_writers_.find(root);
           writer != last_writers_.end() && writer->second >= rows.step)
         return writer->second == rows.step && access_like(rows, Code::store, instr, root);
@@ -171,7 +171,7 @@ class ColumnSums {
     for (Instr instr : term.body) {
       for_each_use(instr, [&](int& used) { used = moved[used]; });
       if (instr.code == Code::load) {
-        Value* root = columns.buffers[instr.slot];
+        SsaValue* root = columns.buffers[instr.slot];
         if (const Instr* store = access_like(rows, Code::store, instr, root)) {
           moved.push_back(store->operands[0]);
           rows.handed_on.push_back(store->slot);
@@ -212,7 +212,7 @@ class ColumnSums {
     Builder builder(graph_);
     for (const RowStep::Sum& sum : rows.sums) {
       const DType dtype = nest.body[sum.term].dtype;
-      Value* memory = empty(builder, TensorType::contiguous(dtype, sizes)).value();
+      SsaValue* memory = empty(builder, TensorType::contiguous(dtype, sizes)).value();
       Draft(nest).accumulate(
           {.dtype = dtype, .slot = slot_for(rows.buffers, memory), .at = {0, {sizes[1], 1}}}, Pointwise::add,
           sum.term);
@@ -257,12 +257,12 @@ class ColumnSums {
 
   /// A row kernel need no longer store what it only stored for the sums that it has taken on.
   void drop_unread_stores() {
-    std::unordered_set<const Value*> needed;
-    for (const Value* input : graph_.inputs()) needed.insert(input);
-    for (Value* output : graph_.outputs()) needed.insert(view_root(output));
+    std::unordered_set<const SsaValue*> needed;
+    for (const SsaValue* input : graph_.inputs()) needed.insert(input);
+    for (SsaValue* output : graph_.outputs()) needed.insert(view_root(output));
     for (const Step& step : steps_) {
       if (step.product)
-        for (Value* operand : step.product->operands()) needed.insert(view_root(operand));
+        for (SsaValue* operand : step.product->operands()) needed.insert(view_root(operand));
       if (step.nest.band_rows == 0) needed.insert(step.buffers.begin(), step.buffers.end());
       for (const Instr& instr : step.nest.body)
         if (instr.code == Code::load) needed.insert(step.buffers[instr.slot]);
@@ -281,7 +281,7 @@ class ColumnSums {
   Graph& graph_;
   std::vector<Step>& steps_;
   std::vector<RowStep> row_steps_;
-  std::unordered_map<const Value*, size_t> last_writers_;  ///< Of each root, among the steps so far.
+  std::unordered_map<const SsaValue*, size_t> last_writers_;  ///< Of each root, among the steps so far.
 };
 
 }  // namespace

@@ -92,7 +92,7 @@ void SizeChecks::check_range(const Size& size, const Json& range) {
 }
 
 void SizeChecks::check(const Json& program, const ArgumentTree& arguments,
-                       const std::vector<Value*>& inputs) {
+                       const std::vector<SsaValue*>& inputs) {
   for (const Dependent& dependent : dependents_) check_dependent(dependent);
 
   const Json& ranges = program.at("range_constraints");

@@ -19,7 +19,7 @@ class SizeChecks {
   /// `formula` is sympy's: `Mul(Integer(2), Symbol('s0'))`. `what` names the size in errors.
   void add_size(const Term& size, const std::string& formula, const std::string& what);
   /// After the last add_size. `inputs` are the program's flattened arguments.
-  void check(const Json& program, const ArgumentTree& arguments, const std::vector<Value*>& inputs);
+  void check(const Json& program, const ArgumentTree& arguments, const std::vector<SsaValue*>& inputs);
 
  private:
   struct Size {

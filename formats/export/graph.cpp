@@ -95,7 +95,7 @@ class Converter {
                                : own                            ? *own
                                                                 : fmt::format("arg{}", graph_->input_count());
       list_line(fmt::format("{} = input()", name));
-      Value* input = graph_->add_input({}, name);
+      SsaValue* input = graph_->add_input({}, name);
       input->declared = std::make_unique<Location>(emitter_.location);
       method_.defaults.emplace_back();
       if (own)
@@ -105,11 +105,11 @@ class Converter {
       if (own) scope[*own] = input;
     }
     Guards guards(*graph_);
-    for (Value* input : graph_->inputs()) guards.on_type(input, input->type);
+    for (SsaValue* input : graph_->inputs()) guards.on_type(input, input->type);
     checks.check(program_, tree, graph_->inputs());
   }
 
-  void take_variable(Value& input, const std::string& form, const std::string& own, const Json& graph,
+  void take_variable(SsaValue& input, const std::string& form, const std::string& own, const Json& graph,
                      SizeChecks& checks) {
     const auto check = [&](const Json& size, const auto& value, const std::string& what) {
       if (size.contains("as_expr")) checks.add_size(value(), text(size.at("as_expr").at("expr_str")), what);
@@ -129,7 +129,7 @@ class Converter {
   }
 
   /// Export has put the example's value into the graph, so no other will do.
-  void take_constant(Value& input, const Term& example) {
+  void take_constant(SsaValue& input, const Term& example) {
     if (example.form != Term::Form::constant) fail("the argument '{}' is of an unsupported kind", input.name);
     input.type = example.type;
     method_.defaults.back() = example.constant;
@@ -138,10 +138,10 @@ class Converter {
                      emitter_.op("aten::format", {Datum(pattern), &input, example}));
   }
 
-  Value* member(const std::string& name) {
+  SsaValue* member(const std::string& name) {
     const auto found = positions_.find(name);
     if (found == positions_.end()) fail("the program reads '{}', which the archive does not hold", name);
-    Value*& input = member_inputs_[found->second];
+    SsaValue*& input = member_inputs_[found->second];
     if (!input) {
       input = add_member_input(*graph_, members_[found->second], members_[found->second].value.type());
       method_.reads.push_back(found->second);
@@ -393,7 +393,7 @@ class Converter {
       for (const Term& result : call_graph(*arm, given)) block->add_output(emitter_.place(result));
     }
     emitter_.block = node.block();
-    const std::vector<Value*>&first = node.blocks()[0]->outputs(), &second = node.blocks()[1]->outputs();
+    const std::vector<SsaValue*>&first = node.blocks()[0]->outputs(), &second = node.blocks()[1]->outputs();
     if (first.size() != second.size())
       fail("the branches give {} and {} values", first.size(), second.size());
     std::vector<Term> results;
@@ -434,7 +434,7 @@ class Converter {
   const Json &program_, &module_;
   const std::vector<Member>& members_;
   std::map<std::string, int> positions_;
-  std::map<int, Value*> member_inputs_;
+  std::map<int, SsaValue*> member_inputs_;
   std::shared_ptr<Source> listing_ = std::make_shared<Source>();
   int lines_ = 0, depth_ = 0, tests_ = 0;
   std::shared_ptr<Graph> graph_ = std::make_shared<Graph>();

@@ -178,11 +178,11 @@ bool Term::is(const Term& other) const {
   return std::ranges::equal(items, other.items, &Term::is);
 }
 
-Value* Emitter::shared_constant(const Datum& constant) {
+SsaValue* Emitter::shared_constant(const Datum& constant) {
   const std::string key = constant.is_none()     ? ""
                           : constant.is_number() ? std::to_string(constant.number().bits())
                                                  : constant.string();
-  Value*& value = constants_[{constant.kind(), key}];
+  SsaValue*& value = constants_[{constant.kind(), key}];
   if (value) return value;
   Node* made = graph_.insert(kinds::constant, graph_.nodes().empty() ? nullptr : &graph_.nodes().front());
   if (constant.is_number()) made->set_attribute("value", constant.number());
@@ -190,7 +190,7 @@ Value* Emitter::shared_constant(const Datum& constant) {
   return value = made->add_output(constant.kind());
 }
 
-Value* Emitter::place(const Term& term) {
+SsaValue* Emitter::place(const Term& term) {
   switch (term.form) {
     case Form::value: return term.value;
     case Form::constant: return shared_constant(term.constant);
@@ -204,17 +204,17 @@ Value* Emitter::place(const Term& term) {
 }
 
 Node* Emitter::node(std::string_view kind, const std::vector<Term>& inputs) {
-  std::vector<Value*> values;
+  std::vector<SsaValue*> values;
   for (const Term& input : inputs) values.push_back(place(input));
   Node* made = block->insert(kind);
   made->location = location;
-  for (Value* value : values) made->add_input(value);
+  for (SsaValue* value : values) made->add_input(value);
   return made;
 }
 
 Term Emitter::literal(HostTensor tensor) {
   Node* made = node(kinds::constant, {});
-  Value* value = made->add_output(tensor.type());
+  SsaValue* value = made->add_output(tensor.type());
   made->set_attribute("value", std::move(tensor));
   return value;
 }

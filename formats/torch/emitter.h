@@ -23,7 +23,7 @@ struct Term {
   };
 
   Term() = default;
-  Term(Value* value) : form(Form::value), type(value->type), value(value) {}
+  Term(SsaValue* value) : form(Form::value), type(value->type), value(value) {}
   Term(Datum constant) : type(constant.kind()), constant(std::move(constant)) {}
   Term(Scalar number) : Term(Datum(number)) {}
   Term(Form form, std::string text) : form(form), type(Kind::unknown), text(std::move(text)) {}
@@ -38,7 +38,7 @@ struct Term {
 
   Form form = Form::constant;
   Type type = Kind::none;
-  Value* value = nullptr;
+  SsaValue* value = nullptr;
   Datum constant;
   std::vector<Term> items;
   int number = 0;
@@ -72,7 +72,7 @@ class Emitter {
   /// What the tensor ops that are emitted take for PyTorch's default dtype.
   DType default_dtype = DType::f32;
 
-  Value* place(const Term& term);
+  SsaValue* place(const Term& term);
   Node* node(std::string_view kind, const std::vector<Term>& inputs);
   Term literal(HostTensor tensor);
   Term list(const std::vector<Term>& items, Type type);
@@ -97,11 +97,11 @@ class Emitter {
   void finish();
 
  private:
-  Value* shared_constant(const Datum& constant);
+  SsaValue* shared_constant(const Datum& constant);
   Term emit(const std::string& kind, const Overload& overload, std::vector<Term> arguments);
 
   Graph& graph_;
-  std::map<std::pair<Kind, std::string>, Value*> constants_;
+  std::map<std::pair<Kind, std::string>, SsaValue*> constants_;
 };
 
 }  // namespace braze::detail::torch

@@ -13,6 +13,6 @@ std::unique_ptr<Archive> read_export(const std::shared_ptr<Zip>& zip);
 
 /// Adds the input through which a method reads `member`. Its argument_name is the member's name, behind
 /// `self.` if one of the method's own arguments has that.
-Value* add_member_input(Graph& graph, const Member& member, Type type);
+SsaValue* add_member_input(Graph& graph, const Member& member, Type type);
 
 }  // namespace braze::detail::torch

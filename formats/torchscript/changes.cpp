@@ -37,7 +37,7 @@ bool gives_other_memory(const Use& use) {
 }
 
 /// Adds the values that may be, hold or be held by what `use` is given. False if the user may change it.
-bool follow(const Use& use, std::vector<const Value*>& pending, size_t first_kept) {
+bool follow(const Use& use, std::vector<const SsaValue*>& pending, size_t first_kept) {
   const Node& user = *use.user;
   const Node* control = user.kind == kinds::block_end ? user.block()->owner() : &user;
   if (!control) return static_cast<size_t>(use.index) < first_kept;
@@ -53,7 +53,7 @@ bool follow(const Use& use, std::vector<const Value*>& pending, size_t first_kep
     if (overload && overload->row->effect == Effect::fresh && overload->form == detail::Form::functional)
       return true;
     if (use.user->input(use.index)->type.is_tensor() && gives_other_memory(use)) return true;
-    for (const Value* output : user.outputs()) pending.push_back(output);
+    for (const SsaValue* output : user.outputs()) pending.push_back(output);
   }
   return true;
 }
@@ -65,10 +65,10 @@ bool may_hold(Kind kind, const Type& type) {
          std::ranges::any_of(type.elements, [&](const Type& element) { return may_hold(kind, element); });
 }
 
-bool may_change(Kind kind, const Value* start, size_t first_kept) {
-  std::set<const Value*> seen;
-  for (std::vector<const Value*> pending{start}; !pending.empty();) {
-    const Value* value = pending.back();
+bool may_change(Kind kind, const SsaValue* start, size_t first_kept) {
+  std::set<const SsaValue*> seen;
+  for (std::vector<const SsaValue*> pending{start}; !pending.empty();) {
+    const SsaValue* value = pending.back();
     pending.pop_back();
     if (!may_hold(kind, value->type) || !seen.insert(value).second) continue;
     for (const Use& use : value->uses())

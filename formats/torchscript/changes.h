@@ -14,7 +14,7 @@ bool may_hold(Kind kind, const Type& type);
 /// Whether some node may change a list or a tensor, as `kind` says, that `start` is or holds, by way of
 /// `start` or of what is made from it. The graph's outputs from `first_kept` on are kept for later calls,
 /// which may change them too.
-bool may_change(Kind kind, const Value* start, size_t first_kept = SIZE_MAX);
+bool may_change(Kind kind, const SsaValue* start, size_t first_kept = SIZE_MAX);
 
 /// Visits `node` and every node inside it.
 template <class Visit>

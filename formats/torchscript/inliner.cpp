@@ -65,7 +65,7 @@ Method Inliner::run(int object, const Definition& method) && {
     Call arguments{{Term::object(object)}};
     const std::vector<Statement>& parameters = method.statement->parameters;
     for (size_t i = 1; i < parameters.size(); ++i) {
-      Value* input = graph_->add_input(script_.code.type(parameters[i].annotation), parameters[i].name);
+      SsaValue* input = graph_->add_input(script_.code.type(parameters[i].annotation), parameters[i].name);
       input->declared = std::make_unique<Location>(Definition{&parameters[i], method.source}.location());
       arguments.positional.emplace_back(input);
       method_.defaults.push_back(constant_of(parameters[i].value));
@@ -126,7 +126,7 @@ void Inliner::mark_trained_members() {
       &*std::ranges::find_if(graph_->nodes(), [](const Node& node) { return node.kind != kinds::constant; });
   for (const auto& [member, input] : member_inputs_) {
     if (!input->type.is_tensor()) continue;
-    Value* flag = emitter_.place(Scalar(script_.members[member].requires_grad));
+    SsaValue* flag = emitter_.place(Scalar(script_.members[member].requires_grad));
     Node* mark = graph_->insert(kinds::saved_requires_grad, first);
     mark->location = graph_->end().location;
     mark->add_input(input);
@@ -368,7 +368,7 @@ bool Inliner::try_loop(const Statement& statement, const Term& trips, std::map<K
   for (const auto& entry : carried) inputs.push_back(lookup(variables_, entry.first).value());
   Node& node = *emitter_.node(kinds::loop, inputs);
   Block* const body = emitter_.block = node.add_block();
-  Value* const trip = body->add_input(Kind::integer);
+  SsaValue* const trip = body->add_input(Kind::integer);
   for (const auto& [key, type] : carried) variables_[key] = body->add_input(type, key.second);
   const Variables entering = variables_;
   if (counts) assign(statement.target, trip);

@@ -103,7 +103,7 @@ class Inliner {
   Variables variables_;
   int frame_ = 0, depth_ = 0;
   int64_t steps_ = 0;
-  std::map<int, Value*> member_inputs_;
+  std::map<int, SsaValue*> member_inputs_;
   std::optional<Location> shared_detach_;  ///< A `detach_()` that may not reach every name of its tensor.
 };
 

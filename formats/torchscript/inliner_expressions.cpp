@@ -55,22 +55,22 @@ bool gives_new_tensors(const Node& node) {
 }
 
 /// Whether no use so far has made another value that may be that same tensor.
-bool has_no_later_name(const Value& tensor) {
+bool has_no_later_name(const SsaValue& tensor) {
   return std::ranges::all_of(tensor.uses(), [](const Use& use) { return gives_new_tensors(*use.user); });
 }
 
 /// Whether a tensor was made in `block`, and no other value may be that same tensor.
-bool has_one_name(const Value* tensor, const Block* block) {
+bool has_one_name(const SsaValue* tensor, const Block* block) {
   return tensor && tensor->node() && tensor->block() == block && gives_new_tensors(*tensor->node()) &&
          has_no_later_name(*tensor);
 }
 
 /// Whether `tensor` is one of the method's own arguments, and no other value may be that same tensor.
-bool is_argument_with_one_name(const Value* tensor) {
+bool is_argument_with_one_name(const SsaValue* tensor) {
   return tensor && !tensor->node() && tensor->declared && has_no_later_name(*tensor);
 }
 
-bool is_ever_marked(const Value& tensor) {
+bool is_ever_marked(const SsaValue& tensor) {
   return std::ranges::any_of(tensor.uses(),
                              [](const Use& use) { return use.user->kind == kinds::requires_grad; });
 }
@@ -121,7 +121,7 @@ Term Inliner::saved(const Field& field) {
     return list;
   }
   if (!changes && !holds_tensor(member.value)) return from_datum(member.value, field.type, field.member);
-  Value*& input = member_inputs_[field.member];
+  SsaValue*& input = member_inputs_[field.member];
   if (!input) {
     input = add_member_input(*graph_, member,
                              changes || !member.value.is_tensor() ? field.type : member.value.type());

@@ -22,7 +22,7 @@ Expr stored_contiguously(Expr x) {
 
 Blocking::Blocking(Builder& builder) : builder_(builder) {
   const Graph& graph = builder.graph();
-  for (Value* output : graph.outputs()) results_.insert(view_root(output));
+  for (SsaValue* output : graph.outputs()) results_.insert(view_root(output));
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
     if (node->prim == Prim::convolution)
       feeds_convolution_.insert(node->input(0));
@@ -32,20 +32,20 @@ Blocking::Blocking(Builder& builder) : builder_(builder) {
   }
 }
 
-Expr Blocking::in_blocks(Value* value, int64_t dim, int64_t block) {
+Expr Blocking::in_blocks(SsaValue* value, int64_t dim, int64_t block) {
   const auto twin = twins_.find(value);
   if (twin != twins_.end() && twin->second.dim == dim && twin->second.block() == block)
     return twin->second.value;
   return blocked(builder_.wrap(value), dim, block);
 }
 
-Expr Blocking::stored_in_blocks(Value* value, int64_t block) {
+Expr Blocking::stored_in_blocks(SsaValue* value, int64_t block) {
   Expr& stored = stored_[{value->id(), block}];
   if (!stored) stored = stored_contiguously(in_blocks(value, 1, block));
   return stored;
 }
 
-void Blocking::replace(Value* value, Expr in_blocks, int64_t dim) {
+void Blocking::replace(SsaValue* value, Expr in_blocks, int64_t dim) {
   Expr plain = unblocked(in_blocks, dim);
   if (results_.contains(value)) plain = clone(plain, value->tensor().strides);
   in_blocks.value()->name = value->name;
@@ -67,7 +67,7 @@ void Blocking::follow(Node& node) {
 /// The largest operand that is in blocks decides the result's.
 std::optional<Blocking::Twin> Blocking::leading_twin(const Node& node) const {
   std::optional<Twin> leader;
-  for (const Value* operand : node.operands()) {
+  for (const SsaValue* operand : node.operands()) {
     const auto twin = twins_.find(operand);
     if (twin != twins_.end() && (!leader || twin->second.value.numel() > leader->value.numel()))
       leader = twin->second;
@@ -90,7 +90,7 @@ std::optional<Blocking::Twin> Blocking::repeat(const Node& node, const Twin& lea
                                      (node.prim == Prim::gather && !contains(indexed_dims(node), dim));
   if (!treats_channels_alike || sizes[dim] != leader.value.size(dim) * block) return std::nullopt;
 
-  std::vector<Value*> inputs = node.inputs();
+  std::vector<SsaValue*> inputs = node.inputs();
   for (size_t i = 0; i < node.operands().size(); ++i) {
     Shape own = inputs[i]->tensor().sizes;
     if (own.empty()) continue;
@@ -120,8 +120,8 @@ std::optional<Blocking::Twin> Blocking::repeat_reshape(const Node& node, const T
 std::optional<Blocking::Twin> Blocking::join_channels(const Node& node, const Twin& leader) {
   const int64_t dim = leader.dim;
   const bool is_channels_last = leader.value.size(dim) == 1;
-  std::vector<Value*> inputs;
-  for (Value* piece : node.operands()) {
+  std::vector<SsaValue*> inputs;
+  for (SsaValue* piece : node.operands()) {
     const int64_t channels = piece->tensor().sizes[dim], block = is_channels_last ? channels : leader.block();
     if (channels % block != 0) return std::nullopt;
     inputs.push_back(in_blocks(piece, dim, block).value());
@@ -130,7 +130,7 @@ std::optional<Blocking::Twin> Blocking::join_channels(const Node& node, const Tw
   return copy(node, inputs, dim, is_channels_last ? node.output()->tensor().sizes[dim] : leader.block());
 }
 
-Blocking::Twin Blocking::copy(const Node& node, const std::vector<Value*>& inputs, int64_t dim,
+Blocking::Twin Blocking::copy(const Node& node, const std::vector<SsaValue*>& inputs, int64_t dim,
                               int64_t block) {
   const Expr result = builder_.copy(node, inputs);
   result.value()->type = TensorType::contiguous(result.dtype(), blocked_sizes(result.sizes(), dim, block));

@@ -17,9 +17,9 @@ class Blocking {
   explicit Blocking(Builder& builder);
 
   /// `value` in blocks along dimension 1, contiguous in memory.
-  Expr stored_in_blocks(Value* value, int64_t block);
+  Expr stored_in_blocks(SsaValue* value, int64_t block);
   /// Makes the users of `value` read `in_blocks`, whose channels are dimension `dim`.
-  void replace(Value* value, Expr in_blocks, int64_t dim = 1);
+  void replace(SsaValue* value, Expr in_blocks, int64_t dim = 1);
   /// Repeats `node` in blocks if an operand is so, it leaves the channels alone, and a convolution follows.
   void follow(Node& node);
 
@@ -32,16 +32,16 @@ class Blocking {
     int64_t block() const { return value.size(-1); }
   };
 
-  Expr in_blocks(Value* value, int64_t dim, int64_t block);
+  Expr in_blocks(SsaValue* value, int64_t dim, int64_t block);
   std::optional<Twin> leading_twin(const Node& node) const;
   std::optional<Twin> repeat(const Node& node, const Twin& leader);
   std::optional<Twin> repeat_reshape(const Node& node, const Twin& operand);
   std::optional<Twin> join_channels(const Node& node, const Twin& leader);
-  Twin copy(const Node& node, const std::vector<Value*>& inputs, int64_t dim, int64_t block);
+  Twin copy(const Node& node, const std::vector<SsaValue*>& inputs, int64_t dim, int64_t block);
 
   Builder& builder_;
-  std::unordered_set<const Value*> feeds_convolution_, results_;
-  std::unordered_map<const Value*, Twin> twins_;
+  std::unordered_set<const SsaValue*> feeds_convolution_, results_;
+  std::unordered_map<const SsaValue*, Twin> twins_;
   std::map<std::pair<int, int64_t>, Expr> stored_;
 };
 

@@ -27,7 +27,7 @@ struct Chain {
 };
 
 /// Whether `operand` varies only along the channels of a tensor of `rank` dimensions.
-bool is_per_channel(const Value* operand, int64_t rank) {
+bool is_per_channel(const SsaValue* operand, int64_t rank) {
   const Shape& sizes = operand->tensor().sizes;
   const int64_t dim = std::ssize(sizes) - rank + 1;
   return numel(sizes) == (dim < 0 ? 1 : sizes[dim]);
@@ -44,7 +44,7 @@ bool extend(Chain& chain, const Use& use) {
       user.is(Pointwise::add) || user.is(Pointwise::mul) || (user.is(Pointwise::sub) && use.index == 0);
   if (!is_affine || chain.residual) return false;
   const Use other{use.user, 1 - use.index};
-  const Value* operand = user.input(other.index);
+  const SsaValue* operand = user.input(other.index);
   if (is_per_channel(operand, type.rank()))
     chain.per_channel.push_back(other);
   else if (user.is(Pointwise::add) && operand->tensor().sizes == type.sizes &&
@@ -56,11 +56,11 @@ bool extend(Chain& chain, const Use& use) {
 }
 
 /// One that a library reads is stored anyway, and in one kernel would compute every piece at every point.
-bool is_uneven_cat(const Value* value) {
+bool is_uneven_cat(const SsaValue* value) {
   if (value->prim() != Prim::cat) return false;
-  const std::span<Value* const> pieces = value->node()->operands();
+  const std::span<SsaValue* const> pieces = value->node()->operands();
   return std::ranges::any_of(
-      pieces, [&](const Value* piece) { return piece->tensor().sizes != pieces[0]->tensor().sizes; });
+      pieces, [&](const SsaValue* piece) { return piece->tensor().sizes != pieces[0]->tensor().sizes; });
 }
 
 class LibraryCalls {
@@ -132,10 +132,10 @@ class LibraryCalls {
     if (!window || !is_dense(window->sizes, window->strides)) weight = stored_contiguously(weight);
     const auto [scale, shift] = affine_map(chain);
 
-    std::vector<Value*> inputs = {x.value(), weight.value(), scale.value(), shift.value()};
+    std::vector<SsaValue*> inputs = {x.value(), weight.value(), scale.value(), shift.value()};
     if (const std::optional<Use>& use = chain.residual)
       inputs.push_back(blocking_.stored_in_blocks(use->user->input(use->index), blocks.result).value());
-    for (Value* argument : ConvolutionShape::of(node).arguments(builder_)) inputs.push_back(argument);
+    for (SsaValue* argument : ConvolutionShape::of(node).arguments(builder_)) inputs.push_back(argument);
     for (const Scalar argument : {Scalar(blocks.result), Scalar(chain.has_relu)})
       inputs.push_back(builder_.constant(argument).value());
     const Shape sizes = blocked_sizes(node.output()->tensor().sizes, 1, blocks.result);

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int highest_cost = 1 << 20;
 
-void add_leaf(Estimate& estimate, const Value* value) {
+void add_leaf(Estimate& estimate, const SsaValue* value) {
   if (estimate.leaves > Estimate::most_leaves) return;
   const auto end = estimate.leaf.begin() + estimate.leaves;
   if (std::find(estimate.leaf.begin(), end, value) != end) return;
@@ -19,7 +19,7 @@ void add_leaf(Estimate& estimate, const Value* value) {
   ++estimate.leaves;
 }
 
-bool is_leaf(const Value* value) {
+bool is_leaf(const SsaValue* value) {
   const Prim prim = value->prim();
   return prim == Prim::none || prim == Prim::reduce || is_library_call(prim) || prim == Prim::empty ||
          prim == Prim::scan || is_scatter(prim) || (prim == Prim::literal && !is_source(value));
@@ -40,7 +40,7 @@ ValueTable<Estimate> estimate(const Graph& graph) {
     if (node.prim == Prim::none) continue;
     Estimate& own = table[node.output()];
     own.share = own.cost = cost_of(node);
-    for (const Value* operand : node.operands()) {
+    for (const SsaValue* operand : node.operands()) {
       if (is_leaf(operand)) {
         add_leaf(own, operand);
         if (operand->prim() == Prim::reduce) own.reduction = operand->node();
@@ -62,7 +62,7 @@ Shape long_softmax_rows(const Graph& graph, const ValueTable<Estimate>& estimate
   Shape lengths;
   for (const Node& node : graph.nodes()) {
     if (node.prim != Prim::reduce || node.reduction != Reduction::sum) continue;
-    const Value* terms = node.input(0);
+    const SsaValue* terms = node.input(0);
     if (terms->prim() != Prim::pointwise || !estimates[terms].reduction || terms->tensor().numel() == 0)
       continue;
     const int64_t length = terms->tensor().numel() / node.output()->tensor().numel();
@@ -81,18 +81,18 @@ ValueTable<bool> closing_reductions(const Graph& graph) {
     if (is_scatter(node->prim)) fleeting[view_root(node->input(0))] = true;
     const bool goes_on = spreads[node->output()] || is_scatter(node->prim) || is_library_call(node->prim) ||
                          (node->prim == Prim::copy && view_root(node->input(0))->node());
-    for (const Value* operand : node->operands())
+    for (const SsaValue* operand : node->operands())
       spreads[operand] |= goes_on || node->output()->tensor().numel() > operand->tensor().numel();
   }
   for (const Node& node : graph.nodes()) {
     if (node.prim == Prim::none) continue;
     // What a scatter will overwrite cannot wait.
     if (!is_scatter(node.prim))
-      for (const Value* operand : node.operands()) fleeting[node.output()] |= fleeting[operand];
+      for (const SsaValue* operand : node.operands()) fleeting[node.output()] |= fleeting[operand];
     bool& own = closing[node.output()];
     own = node.prim == Prim::reduce && !fleeting[node.output()] && !spreads[node.output()] &&
           !runs_along_memory(node);
-    for (const Value* operand : node.operands()) own |= closing[operand];
+    for (const SsaValue* operand : node.operands()) own |= closing[operand];
   }
   return closing;
 }

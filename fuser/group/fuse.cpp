@@ -11,10 +11,10 @@ namespace braze::detail {
 namespace {
 
 /// The inputs that some step would read after, or while, another point overwrites them.
-std::unordered_set<const Value*> clobbered_inputs(const std::vector<Step>& steps) {
-  std::unordered_set<const Value*> clobbered;
-  std::unordered_map<const Value*, std::vector<Range>> written;
-  const auto read = [&](const Value* root, const Range& range) {
+std::unordered_set<const SsaValue*> clobbered_inputs(const std::vector<Step>& steps) {
+  std::unordered_set<const SsaValue*> clobbered;
+  std::unordered_map<const SsaValue*, std::vector<Range>> written;
+  const auto read = [&](const SsaValue* root, const Range& range) {
     const auto found = written.find(root);
     const auto meets = [&](const Range& other) { return other.meets(range); };
     if (found != written.end() && std::any_of(found->second.begin(), found->second.end(), meets))
@@ -22,7 +22,7 @@ std::unordered_set<const Value*> clobbered_inputs(const std::vector<Step>& steps
   };
   for (const Step& step : steps) {
     if (step.product)
-      for (Value* operand : step.product->operands()) {
+      for (SsaValue* operand : step.product->operands()) {
         const Window window = stored_window(operand).value();
         read(view_root(operand), Linear{window.offset, window.strides}.range(window.sizes));
       }
@@ -66,7 +66,7 @@ Fusion with_write_backs(Graph& graph, const FuseOptions& options, const Overwrit
   std::unordered_set<const Node*> staged;
   for (int round = 0; round < 2 && !options.inputs_may_overlap; ++round) {
     Fusion fusion = attempt(graph, options, staged, overwrites);
-    const std::unordered_set<const Value*> clobbered = clobbered_inputs(fusion.steps);
+    const std::unordered_set<const SsaValue*> clobbered = clobbered_inputs(fusion.steps);
     if (clobbered.empty()) return fusion;
     for (const Node* copy : write_backs)
       if (clobbered.contains(view_root(copy->input(0)))) staged.insert(copy);

@@ -13,18 +13,18 @@ struct Step {
   const Node* product = nullptr;  ///< If set, the rest is empty.
   Nest nest;
   /// For each buffer slot of the nest, the value that owns the memory. It is laid out as its type says.
-  std::vector<Value*> buffers;
+  std::vector<SsaValue*> buffers;
   /// For each scalar slot: a parameter literal, a number, a random key, or the check whose code it is.
   std::vector<const Node*> scalars;
 
   std::vector<const Node*> nodes;  ///< What it computes, in the graph's order, and then its copies.
-  std::vector<Value*> loaded;      ///< What it takes from memory: buffers, or views of them.
-  std::vector<Value*> stored;      ///< What it leaves in buffers of their own.
+  std::vector<SsaValue*> loaded;   ///< What it takes from memory: buffers, or views of them.
+  std::vector<SsaValue*> stored;   ///< What it leaves in buffers of their own.
 };
 
 /// A value that one step leaves in memory for another, and why fusion stopped there.
 struct Boundary {
-  const Value* value;
+  const SsaValue* value;
   std::string_view reason;
 };
 

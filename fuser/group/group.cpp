@@ -24,20 +24,20 @@ constexpr size_t most_scatters = 4;
 /// The longest row across memory that one kernel sweeps several times.
 constexpr int64_t longest_swept_column = 256;
 
-bool is_free(const Value* value) {
+bool is_free(const SsaValue* value) {
   return value->prim() == Prim::iota ||
          (value->prim() == Prim::literal && value->tensor().rank() == 0 && !is_parameter(*value->node()));
 }
 
 /// Whether an index holds each element's own position along `dim`.
-bool is_own_position(const Value* index, int64_t dim) {
-  const Value* counter = index->prim() == Prim::reshape ? index->node()->input(0) : index;
+bool is_own_position(const SsaValue* index, int64_t dim) {
+  const SsaValue* counter = index->prim() == Prim::reshape ? index->node()->input(0) : index;
   return counter->prim() == Prim::iota && index->tensor().sizes[dim] == index->tensor().numel();
 }
 
 }  // namespace
 
-bool is_source(const Value* value) {
+bool is_source(const SsaValue* value) {
   const Prim prim = value->prim();
   return prim == Prim::number || prim == Prim::random_key || prim == Prim::iota ||
          (prim == Prim::literal && value->tensor().rank() == 0);
@@ -58,7 +58,7 @@ int cost_of(const Node& node) {
   return node.prim == Prim::reduce || node.prim == Prim::scan ? 16 : 0;
 }
 
-int Group::want(Value* value, int index, int mask, bool looped) {
+int Group::want(SsaValue* value, int index, int mask, bool looped) {
   if (mask >= 0 && space.is_in_bounds(index, value->tensor().sizes)) mask = -1;
   for (const int i : open_) {
     Instance& old = instances[i];
@@ -76,7 +76,7 @@ void Group::resolve(int instance) {
   resolved.push_back(instance);
 }
 
-int Group::want_beside(Value* value, int peer) {
+int Group::want_beside(SsaValue* value, int peer) {
   const Shape& sizes = value->tensor().sizes;
   const Shape& peer_sizes = instances[peer].value->tensor().sizes;
   Index index(sizes.size(), space.zero());
@@ -113,7 +113,7 @@ int Group::start_scatter(const Node& node) {
       TensorType::contiguous(node.input(1)->tensor().dtype, node.input(1)->tensor().sizes);
   const int points = space.add_axes(type, all_dims(type.rank()), Role::outer, Index(type.rank()));
   const int64_t last = type.rank() - 1;
-  const auto varies_in_rows = [&](const Value* index) { return index->tensor().sizes[last] > 1; };
+  const auto varies_in_rows = [&](const SsaValue* index) { return index->tensor().sizes[last] > 1; };
   if (type.sizes[last] <= longest_unrolled_row && type.sizes[last] == node.output()->tensor().sizes[last] &&
       std::ranges::none_of(indices_of(node), varies_in_rows))
     set_roles(space.axes_of(space.intern({space[points][last]})), Role::unrolled);
@@ -155,7 +155,7 @@ bool Group::fits(int64_t accesses, int64_t cost, int64_t copies) const {
 
 bool Group::has_room(const Node& node, size_t count) const {
   const auto operands = node.operands();
-  const auto loads = std::count_if(operands.begin(), operands.end(), [](Value* v) { return !is_free(v); });
+  const auto loads = std::count_if(operands.begin(), operands.end(), [](SsaValue* v) { return !is_free(v); });
   if (node.prim == Prim::gather &&
       std::popcount(space.axes(Role::indirect)) + (operands.size() - 1) * count > most_indirect_axes)
     return false;
@@ -176,7 +176,7 @@ bool Group::sees_all(int instance) const {
   return it.mask < 0 && space.is_one_to_one(it.index, it.value->tensor().sizes);
 }
 
-void Group::add_operand(int instance, Value* value, int index, int mask) {
+void Group::add_operand(int instance, SsaValue* value, int index, int mask) {
   const Instance& user = instances[instance];
   const bool looped =
       user.looped || ((space.axes_of(user.index) | space.axes_of(index)) & space.axes(Role::inner));
@@ -185,7 +185,7 @@ void Group::add_operand(int instance, Value* value, int index, int mask) {
 }
 
 void Group::finish(int instance) {
-  const Value* value = instances[instance].value;
+  const SsaValue* value = instances[instance].value;
   if (!is_source(value)) --accesses_;
   cost_ += cost_of(*value->node());
   resolve(instance);
@@ -273,14 +273,14 @@ void Group::compute_from(int instance, int operand_index) {
 }
 
 void Group::compute(int instance) {
-  const Value* value = instances[instance].value;
+  const SsaValue* value = instances[instance].value;
   const Node& node = *value->node();
   if (node.prim == Prim::cat) {
     if (!choose_equal_piece(instance)) choose_piece(instance);
   } else if (node.prim == Prim::gather) {
     gather(instance);
   } else {
-    for (Value* operand : node.operands()) {
+    for (SsaValue* operand : node.operands()) {
       const int index =
           space.broadcast(instances[instance].index, operand->tensor().sizes, value->tensor().sizes);
       add_operand(instance, operand, index, instances[instance].mask);
@@ -296,7 +296,7 @@ int Group::follow_indices(int instance, int points, size_t first) {
   const Shape& dims = node.ints_argument(operands.size());
   int meant = points;
   for (size_t k = 0; k < dims.size(); ++k) {
-    Value* index = operands[first + k];
+    SsaValue* index = operands[first + k];
     add_operand(instance, index, space.intern(space[points], index->tensor().sizes),
                 instances[instance].mask);
     const int source = instances[instance].operands.back();
@@ -320,7 +320,8 @@ bool Group::choose_equal_piece(int instance) {
   const auto pieces = cat.operands();
   const int64_t dim = cat.int_argument(pieces.size());
   const Shape& sizes = pieces[0]->tensor().sizes;
-  if (std::any_of(pieces.begin(), pieces.end(), [&](Value* piece) { return piece->tensor().sizes != sizes; }))
+  if (std::any_of(pieces.begin(), pieces.end(),
+                  [&](SsaValue* piece) { return piece->tensor().sizes != sizes; }))
     return false;
   const auto parts = space.divide(instances[instance].index, dim, sizes[dim]);
   if (!parts) return false;
@@ -350,7 +351,7 @@ void Group::choose_piece(int instance) {
   const Node& cat = *instances[instance].value->node();
   const int64_t dim = cat.int_argument(cat.operands().size());
   Index index = space[instances[instance].index];
-  for (Value* piece : cat.operands()) {
+  for (SsaValue* piece : cat.operands()) {
     const Shape& sizes = piece->tensor().sizes;
     if (index[dim].range(space.sizes()).meets({0, sizes[dim] - 1})) {
       const int mask = want_mask({instances[instance].mask, space.intern({index[dim]}), sizes[dim]});

@@ -20,13 +20,13 @@ struct Mask {
 
 /// Part of a buffer, which is named by the value that owns it.
 struct Place {
-  Value* root = nullptr;
+  SsaValue* root = nullptr;
   Window window;
 };
 
 /// A value as a group wants it: at one index, and only where a mask holds.
 struct Instance {
-  Value* value;
+  SsaValue* value;
   int index;
   int mask;             ///< Or -1.
   bool looped = false;  ///< Something that runs along the inner axes uses it.
@@ -63,9 +63,9 @@ class Group {
   std::vector<Scattering> scatters;
 
   /// The instance of `value` at `index`, which is made if it is new.
-  int want(Value* value, int index, int mask, bool looped);
+  int want(SsaValue* value, int index, int mask, bool looped);
   /// The same at the index of `peer`, whose value has the same sizes apart from 1s.
-  int want_beside(Value* value, int peer);
+  int want_beside(SsaValue* value, int peer);
   void load(int instance, Place source);
   void store(int instance, Place place, const Node* copy);
   /// Makes an empty group carry out a scatter, or adds the one before its earliest. Gives the source's
@@ -109,7 +109,7 @@ class Group {
   };
 
   int want_mask(Mask mask);
-  void add_operand(int instance, Value* value, int index, int mask);
+  void add_operand(int instance, SsaValue* value, int index, int mask);
   void set_roles(uint64_t axes, Role role);
   std::optional<int> reduced_index(int instance);
   /// Adds a scatter's loops, and gives the index of its points.
@@ -133,7 +133,7 @@ class Group {
 };
 
 /// Whether a kernel can make this value from nothing but its arguments.
-bool is_source(const Value* value);
+bool is_source(const SsaValue* value);
 /// Whether the dimension of its operand that is innermost in memory is one that it reduces.
 bool runs_along_memory(const Node& reduction);
 /// Roughly, the vector instructions that a primitive takes.

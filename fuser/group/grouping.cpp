@@ -39,7 +39,7 @@ struct Membership {
   Promises promises;
 };
 
-Place own_place(Value* value) { return {value, {value->tensor().sizes, value->tensor().strides}}; }
+Place own_place(SsaValue* value) { return {value, {value->tensor().sizes, value->tensor().strides}}; }
 
 class Sweep {
  public:
@@ -49,7 +49,7 @@ class Sweep {
   }
 
   Grouping run(const std::unordered_set<const Node*>& staged) && {
-    for (Value* output : graph_.outputs())
+    for (SsaValue* output : graph_.outputs())
       if (output->type.is_tensor()) require_memory(view_root(output), -1, {});
     for (const Node& node : graph_.nodes())
       if (staged.contains(&node)) stage(node);
@@ -64,19 +64,19 @@ class Sweep {
  private:
   Group& group(int launch) { return result_.launches[launch].group; }
 
-  Needs& needs(const Value* value) {
+  Needs& needs(const SsaValue* value) {
     if (needs_.size() <= value->id()) needs_.resize(graph_.id_limit());
     return needs_[value->id()];
   }
 
   /// Clones that the sweep adds are estimated, and swept, with what they copy.
-  const Value* original(const Value* value) const {
+  const SsaValue* original(const SsaValue* value) const {
     while (value->id() >= estimated_) value = value->node()->input(0);
     return value;
   }
 
-  const Estimate& estimate_of(const Value* value) const { return estimates_[original(value)]; }
-  bool is_late(const Value* value) const { return late_[original(value)]; }
+  const Estimate& estimate_of(const SsaValue* value) const { return estimates_[original(value)]; }
+  bool is_late(const SsaValue* value) const { return late_[original(value)]; }
 
   int add_launch(const Node* product = nullptr) {
     result_.launches.push_back({product, Group(long_rows_)});
@@ -84,7 +84,7 @@ class Sweep {
     return static_cast<int>(memberships_.size()) - 1;
   }
 
-  void require_memory(Value* root, int before, std::string_view why) {
+  void require_memory(SsaValue* root, int before, std::string_view why) {
     Needs& own = needs(root);
     own.memory = true;
     own.before = std::max(own.before, before);
@@ -103,7 +103,7 @@ class Sweep {
     require_memory(place.root, demand.launch, why);
   }
 
-  void load_all(Value* value, const Place& place, std::string_view why = {}) {
+  void load_all(SsaValue* value, const Place& place, std::string_view why = {}) {
     for (const Demand& demand : std::exchange(needs(value).demands, {})) load(demand, place, why);
   }
 
@@ -122,7 +122,7 @@ class Sweep {
   }
 
   void stage(const Node& copy) {
-    Value* source = copy.input(1);
+    SsaValue* source = copy.input(1);
     if (source->tensor().numel() == 0) return;
     const Demand demand = start_group(source, source->tensor());
     memberships_[demand.launch].closed = true;
@@ -135,12 +135,12 @@ class Sweep {
   }
 
   void visit(Node& node) {
-    Value* value = node.output();
+    SsaValue* value = node.output();
     if (value->tensor().numel() == 0) return;
     if (node.prim == Prim::copy) {
-      if (Value* scatter = overwrites_.carrier(node)) return require_memory(scatter, -1, {});
+      if (SsaValue* scatter = overwrites_.carrier(node)) return require_memory(scatter, -1, {});
       Needs& source = needs(node.input(1));
-      const Value* root = view_root(node.input(0));
+      const SsaValue* root = view_root(node.input(0));
       source.copy = &node;
       if (root->node()) source.before = std::max(source.before, first_reader(root));
       return;
@@ -165,7 +165,7 @@ class Sweep {
     }
   }
 
-  int first_reader(const Value* value) {
+  int first_reader(const SsaValue* value) {
     int first = needs(value).before;
     for (const Demand& demand : needs(value).demands) first = std::max(first, demand.launch);
     return first;
@@ -176,7 +176,8 @@ class Sweep {
     if (needs(node.output()).before >= 0)
       result_.boundaries.push_back({node.output(), reason::product_writes});
     const int launch = add_launch(&node);
-    for (Value* operand : node.operands()) require_memory(view_root(operand), launch, reason::product_reads);
+    for (SsaValue* operand : node.operands())
+      require_memory(view_root(operand), launch, reason::product_reads);
   }
 
   /// The launch of the scatter that alone uses this one, if that can carry out both.
@@ -209,10 +210,10 @@ class Sweep {
   }
 
   void visit_view(Node& node) {
-    Value* value = node.output();
+    SsaValue* value = node.output();
     const std::vector<Demand> demands = needs(value).demands;
     // A reshape of what is in memory anyway is a matter of strides, and splits no axis.
-    Value* root = node.prim == Prim::reshape ? view_root(value) : nullptr;
+    SsaValue* root = node.prim == Prim::reshape ? view_root(value) : nullptr;
     if (root && (!root->node() || is_scatter(root->prim()) || is_library_call(root->prim())))
       if (const auto window = stored_window(value)) return load_all(value, {root, *window});
 
@@ -264,7 +265,7 @@ class Sweep {
 
   /// Computes the value inside the groups that want it, if it can; else stores it once and has them load it.
   void visit_computed(const Node& node) {
-    Value* value = node.output();
+    SsaValue* value = node.output();
     Needs& own = needs(value);
     const bool must_store = own.memory || own.copy;
     Pending pending{.why = must_store ? reason::result : reason::shared};
@@ -313,7 +314,7 @@ class Sweep {
     return whole;
   }
 
-  void store(Value* value, const Demand& home) {
+  void store(SsaValue* value, const Demand& home) {
     const Needs& own = needs(value);
     if (own.memory) group(home.launch).store(home.instance, own_place(value), nullptr);
     if (own.copy) group(home.launch).store(home.instance, destination(*own.copy), own.copy);
@@ -342,7 +343,7 @@ class Sweep {
     if (entry->second.launch < demand.launch) entry->second = demand;
   }
 
-  Demand start_group(Value* value, const TensorType& layout) {
+  Demand start_group(SsaValue* value, const TensorType& layout) {
     const int launch = add_launch();
     Group& it = group(launch);
     const int index = it.space.add_axes(layout, all_dims(layout.rank()), Role::outer, Index(layout.rank()));
@@ -363,7 +364,7 @@ class Sweep {
 
   /// Computes a value that must be stored and that no group is computing already.
   Demand find_home(const Node& node) {
-    Value* value = node.output();
+    SsaValue* value = node.output();
     const Needs& own = needs(value);
     const TensorType& layout = own.memory ? value->tensor() : own.copy->input(0)->tensor();
     std::optional<Demand> home = is_source(value) ? std::nullopt : join_group(node, layout);

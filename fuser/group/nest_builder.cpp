@@ -207,8 +207,8 @@ class NestBuilder {
 
   /// All scatters write to the last one's result. Equal stores are not merged, since each adds.
   void scatter() {
-    Value* result = group_.instances[group_.scatters.front().instance].value;
-    Value* operand = group_.instances[group_.scatters.back().instance].value->node()->input(0);
+    SsaValue* result = group_.instances[group_.scatters.front().instance].value;
+    SsaValue* operand = group_.instances[group_.scatters.back().instance].value->node()->input(0);
     std::vector<Instr> stores;
     for (auto it = group_.scatters.rbegin(); it != group_.scatters.rend(); ++it) {
       const int mask = mask_of(group_.instances[it->instance]);

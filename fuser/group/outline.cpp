@@ -12,12 +12,12 @@ class Copier {
  public:
   explicit Copier(Graph& graph) : builder_(graph) {}
 
-  void bind(const Value* from, Value* to) { map_[from] = to; }
-  bool has(const Value* value) const { return map_.contains(value); }
+  void bind(const SsaValue* from, SsaValue* to) { map_[from] = to; }
+  bool has(const SsaValue* value) const { return map_.contains(value); }
 
-  Value* copy(const Node& node) {
-    std::vector<Value*> inputs;
-    for (const Value* input : node.inputs()) {
+  SsaValue* copy(const Node& node) {
+    std::vector<SsaValue*> inputs;
+    for (const SsaValue* input : node.inputs()) {
       // A group neither loads nor computes the pieces of a cat that it never reads.
       const bool is_unread = node.prim == Prim::cat && input->type.is_tensor() && !has(input);
       inputs.push_back(is_unread ? full(builder_, input->tensor().sizes, 0, input->tensor().dtype).value()
@@ -26,9 +26,9 @@ class Copier {
     return map_[node.output()] = builder_.copy(node, inputs).value();
   }
 
-  Value* get(const Value* value) {
-    std::vector<const Value*> chain;
-    for (const Value* link = value; !has(link); link = link->node()->input(0)) {
+  SsaValue* get(const SsaValue* value) {
+    std::vector<const SsaValue*> chain;
+    for (const SsaValue* link = value; !has(link); link = link->node()->input(0)) {
       if (!link->node()) bug("a group uses %{} without loading it", link->name);
       chain.push_back(link);
       if (!is_view(link->prim())) break;
@@ -39,7 +39,7 @@ class Copier {
 
  private:
   Builder builder_;
-  std::unordered_map<const Value*, Value*> map_;
+  std::unordered_map<const SsaValue*, SsaValue*> map_;
 };
 
 /// Host arithmetic and random keys run once, ahead of every step.
@@ -50,13 +50,13 @@ bool runs_on_host(const Node& node) {
 void outline(const Step& step, Graph& graph, Copier& outer) {
   auto subgraph = std::make_shared<Graph>();
   Copier inner(*subgraph);
-  std::vector<Value*> arguments;
-  const auto pass = [&](const Value* value) {
+  std::vector<SsaValue*> arguments;
+  const auto pass = [&](const SsaValue* value) {
     if (inner.has(value)) return;
     arguments.push_back(outer.get(value));
     inner.bind(value, subgraph->add_input(value->type, value->name));
   };
-  for (const Value* value : step.loaded) pass(value);
+  for (const SsaValue* value : step.loaded) pass(value);
   for (const Node* node : step.nodes) {
     if (node->prim == Prim::copy) pass(view_root(node->input(0)));
     if (node->prim == Prim::number) pass(node->input(0));
@@ -66,10 +66,10 @@ void outline(const Step& step, Graph& graph, Copier& outer) {
       inner.copy(*node);
   }
   Node* group = graph.insert(kinds::group);
-  for (Value* argument : arguments) group->add_input(argument);
-  for (const Value* value : step.stored) {
+  for (SsaValue* argument : arguments) group->add_input(argument);
+  for (const SsaValue* value : step.stored) {
     subgraph->add_output(inner.get(value));
-    Value* result = group->add_output(value->type);
+    SsaValue* result = group->add_output(value->type);
     result->name = value->name;
     outer.bind(value, result);
   }
@@ -81,7 +81,7 @@ void outline(const Step& step, Graph& graph, Copier& outer) {
 std::unique_ptr<Graph> outline_groups(const Graph& graph, const Fusion& fusion) {
   auto result = std::make_unique<Graph>();
   Copier outer(*result);
-  for (const Value* input : graph.inputs()) outer.bind(input, copy_input(*input, *result));
+  for (const SsaValue* input : graph.inputs()) outer.bind(input, copy_input(*input, *result));
   for (const Node& node : graph.nodes())
     if (runs_on_host(node)) outer.copy(node);
   for (const Step& step : fusion.steps) {
@@ -90,7 +90,7 @@ std::unique_ptr<Graph> outline_groups(const Graph& graph, const Fusion& fusion) 
     else
       outline(step, *result, outer);
   }
-  for (const Value* output : graph.outputs()) result->add_output(outer.get(output));
+  for (const SsaValue* output : graph.outputs()) result->add_output(outer.get(output));
   return result;
 }
 

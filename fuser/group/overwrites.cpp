@@ -18,7 +18,7 @@ bool same_strides(const Shape& sizes, const Shape& a, const Shape& b) {
   return true;
 }
 
-Range range_of(Value* view) {
+Range range_of(SsaValue* view) {
   const Window window = stored_window(view).value();
   return Linear{window.offset, window.strides}.range(window.sizes);
 }
@@ -33,15 +33,15 @@ const Node* first_scatter(const Step& step) {
 /// The ranges of each root that some steps read.
 class Reads {
  public:
-  void add(Value* view) { ranges_[view_root(view)].push_back(range_of(view)); }
+  void add(SsaValue* view) { ranges_[view_root(view)].push_back(range_of(view)); }
   void add(const Step& step) {
     if (step.product)
-      for (Value* operand : step.product->operands()) add(operand);
+      for (SsaValue* operand : step.product->operands()) add(operand);
     for (const Instr& instr : step.nest.body)
       if (instr.code == Code::load) ranges_[step.buffers[instr.slot]].push_back(instr.reach(step.nest.sizes));
   }
 
-  bool meet(Value* view) const {
+  bool meet(SsaValue* view) const {
     const auto found = ranges_.find(view_root(view));
     const Range range = range_of(view);
     return found != ranges_.end() &&
@@ -49,7 +49,7 @@ class Reads {
   }
 
  private:
-  std::unordered_map<const Value*, std::vector<Range>> ranges_;
+  std::unordered_map<const SsaValue*, std::vector<Range>> ranges_;
 };
 
 }  // namespace
@@ -59,23 +59,23 @@ Overwrites::Overwrites(Graph& graph, bool inputs_may_overlap)
   for (Node& node : graph.nodes()) {
     if (is_scatter(node.prim)) scatters_.push_back({&node, node.output()->tensor().strides});
     if (node.prim == Prim::convolution)
-      for (Value* operand : node.operands()) laid_out_.insert(view_root(operand));
+      for (SsaValue* operand : node.operands()) laid_out_.insert(view_root(operand));
   }
   if (scatters_.empty()) return;
   for (Scatter& scatter : scatters_) by_result_[scatter.node->output()] = &scatter;
-  for (Value* output : graph.outputs()) results_.insert(view_root(output));
+  for (SsaValue* output : graph.outputs()) results_.insert(view_root(output));
   laid_out_.insert(results_.begin(), results_.end());
   settle();
 }
 
-Value* Overwrites::carrier(const Node& copy) const {
+SsaValue* Overwrites::carrier(const Node& copy) const {
   const auto found = carriers_.find(&copy);
   return found == carriers_.end() ? nullptr : found->second;
 }
 
 bool Overwrites::can_overwrite(const Scatter& scatter) const {
-  Value* operand = scatter.node->input(0);
-  const Value *root = view_root(operand), *result = scatter.node->output();
+  SsaValue* operand = scatter.node->input(0);
+  const SsaValue *root = view_root(operand), *result = scatter.node->output();
   const std::optional<Window> window = stored_window(operand);
   if (!window || may_overlap_itself(window->sizes, window->strides)) return false;
   if (laid_out_.contains(result) && !same_strides(window->sizes, window->strides, scatter.strides))
@@ -93,22 +93,22 @@ void Overwrites::copy_operand(Scatter& scatter) {
 
 void Overwrites::place(Scatter& scatter) {
   if (!scatter.copied && !can_overwrite(scatter)) copy_operand(scatter);
-  Value* operand = scatter.node->input(0);
+  SsaValue* operand = scatter.node->input(0);
   const Window window = stored_window(operand).value();
   const auto earlier = by_result_.find(view_root(operand));
   const bool follows = earlier != by_result_.end();
   scatter.owner = follows ? earlier->second->owner : view_root(operand);
   scatter.offset = window.offset + (follows ? earlier->second->offset : 0);
-  Value* result = scatter.node->output();
+  SsaValue* result = scatter.node->output();
   if (!laid_out_.contains(result)) result->type.tensor.strides = window.strides;
 }
 
-std::unordered_set<const Value*> Overwrites::find_carriers() {
-  std::unordered_set<const Value*> carrying;
+std::unordered_set<const SsaValue*> Overwrites::find_carriers() {
+  std::unordered_set<const SsaValue*> carrying;
   carriers_.clear();
   for (const Node& copy : graph_.nodes()) {
     if (copy.prim != Prim::copy || view_root(copy.input(0))->node()) continue;
-    Value* source = copy.input(1)->prim() == Prim::clone ? copy.input(1)->node()->input(0) : copy.input(1);
+    SsaValue* source = copy.input(1)->prim() == Prim::clone ? copy.input(1)->node()->input(0) : copy.input(1);
     const auto found = by_result_.find(view_root(source));
     if (found == by_result_.end() || found->second->owner != view_root(copy.input(0))) continue;
     if (results_.contains(found->first)) continue;
@@ -118,7 +118,7 @@ std::unordered_set<const Value*> Overwrites::find_carriers() {
         found->first->tensor().numel() != source->tensor().numel())
       continue;
     carriers_[&copy] = view_root(source);
-    for (Value* link = view_root(source); link->node(); link = view_root(link->node()->input(0)))
+    for (SsaValue* link = view_root(source); link->node(); link = view_root(link->node()->input(0)))
       carrying.insert(link);
   }
   return carrying;
@@ -126,7 +126,7 @@ std::unordered_set<const Value*> Overwrites::find_carriers() {
 
 void Overwrites::settle() {
   for (Scatter& scatter : scatters_) place(scatter);
-  const std::unordered_set<const Value*> carrying = find_carriers();
+  const std::unordered_set<const SsaValue*> carrying = find_carriers();
   for (Scatter& scatter : scatters_) {
     place(scatter);
     if (scatter.owner->node() || carrying.contains(scatter.node->output())) continue;
@@ -145,9 +145,9 @@ bool Overwrites::accept(Fusion& fusion) {
       later.add(*step);
       continue;
     }
-    const Value* result = first->output();
+    const SsaValue* result = first->output();
     Scatter& scatter = *by_result_.at(result);
-    Value* operand = scatter.node->input(0);
+    SsaValue* operand = scatter.node->input(0);
     const bool is_needed_later = later.meet(operand);
     later.add(*step);
     const bool is_needed = later.meet(operand);

@@ -18,7 +18,7 @@ class Overwrites {
   bool accept(Fusion& fusion);
 
   /// The scatter that has already carried out a Prim::copy, or null.
-  Value* carrier(const Node& copy) const;
+  SsaValue* carrier(const Node& copy) const;
   /// Whether a scatter must load its source, which is made from what it overwrites.
   bool loads_source(const Node& scatter) const { return isolated_.contains(&scatter); }
 
@@ -27,7 +27,7 @@ class Overwrites {
     Node* node;
     Shape strides;        ///< Those that it has in memory of its own.
     bool copied = false;  ///< Its first operand is a copy that nothing else uses.
-    const Value* owner = nullptr;
+    const SsaValue* owner = nullptr;
     int64_t offset = 0;  ///< In the owner's memory.
   };
 
@@ -36,14 +36,15 @@ class Overwrites {
   bool can_overwrite(const Scatter& scatter) const;
   void copy_operand(Scatter& scatter);
   /// The scatters in an argument's memory whose results are what is written back there.
-  std::unordered_set<const Value*> find_carriers();
+  std::unordered_set<const SsaValue*> find_carriers();
 
   Graph& graph_;
   const bool inputs_may_overlap_;
   std::vector<Scatter> scatters_;
-  std::unordered_map<const Value*, Scatter*> by_result_;
-  std::unordered_set<const Value*> results_, laid_out_;  ///< Roots that are outputs; whose strides must stay.
-  std::unordered_map<const Node*, Value*> carriers_;
+  std::unordered_map<const SsaValue*, Scatter*> by_result_;
+  std::unordered_set<const SsaValue*> results_,
+      laid_out_;  ///< Roots that are outputs; whose strides must stay.
+  std::unordered_map<const Node*, SsaValue*> carriers_;
   std::unordered_set<const Node*> isolated_;
   int rounds_ = 0;
 };

@@ -51,7 +51,7 @@ bool repeats_too_much(const Node& node, const Estimate& estimate, const Space& s
 }
 
 // Storing and loading moves the value twice; small operands, such as a row's statistics, are let off.
-bool is_worth_recomputing(const Value* value, const Estimate& estimate) {
+bool is_worth_recomputing(const SsaValue* value, const Estimate& estimate) {
   // Kernels that test an index load it anyway.
   if (value->tensor().dtype == DType::boolean && estimate.leaves == 1 &&
       is_integer(estimate.leaf[0]->tensor().dtype) && estimate.cost <= most_cost_often)

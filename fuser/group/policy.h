@@ -33,7 +33,7 @@ bool repeats_too_much(const Node& node, const Estimate& estimate, const Space& s
                       std::span<const int> indices);
 
 /// Whether several kernels that use a value should each compute it.
-bool is_worth_recomputing(const Value* value, const Estimate& estimate);
+bool is_worth_recomputing(const SsaValue* value, const Estimate& estimate);
 
 /// Tensors with one frame can be stored side by side: equal sizes, apart from 1s, in one order in memory.
 Shape frame_of(const TensorType& type);

@@ -9,7 +9,7 @@ namespace {
 /// A fused cat evaluates every piece at every point. Past this many, each piece is stored in its place.
 constexpr size_t most_fused_pieces = 8;
 
-bool is_computed(const Value* value) {
+bool is_computed(const SsaValue* value) {
   const Prim prim = value->prim();
   return prim == Prim::pointwise || prim == Prim::reduce || prim == Prim::cat || prim == Prim::clone;
 }
@@ -17,7 +17,7 @@ bool is_computed(const Value* value) {
 Expr contiguous_clone(Expr x) { return clone(x, contiguous_strides(x.sizes())); }
 
 /// Whether a value is a matrix, or a batch of them, with its last two dimensions swapped.
-bool is_transpose(const Value* value) {
+bool is_transpose(const SsaValue* value) {
   if (value->prim() != Prim::permute) return false;
   const Shape& order = value->node()->ints_argument(1);
   return order == Shape{1, 0} || order == Shape{0, 2, 1};
@@ -26,16 +26,16 @@ bool is_transpose(const Value* value) {
 /// Copies the operands that BLAS cannot read. A product and its gradients want the same matrices, some of
 /// them transposed, so each is copied once and transposed afterwards.
 void pack_operands(Graph& graph) {
-  std::unordered_map<const Value*, Expr> packed;
+  std::unordered_map<const SsaValue*, Expr> packed;
   Builder builder(graph);
   for (Node& node : graph.nodes()) {
     if (node.prim != Prim::matmul) continue;
     builder.insert_before(&node);
     builder.location = node.location;
     for (size_t i = 0; i < 2; ++i) {
-      Value* operand = node.input(i);
+      SsaValue* operand = node.input(i);
       if (blas_window(operand)) continue;
-      Value* matrix = is_transpose(operand) ? operand->node()->input(0) : operand;
+      SsaValue* matrix = is_transpose(operand) ? operand->node()->input(0) : operand;
       Expr& copy = packed[matrix];
       if (!copy) copy = contiguous_clone(builder.wrap(matrix));
       node.set_input(i,
@@ -60,7 +60,7 @@ void assemble_in_memory(Node& cat) {
   whole.value()->name = cat.output()->name;
   const int64_t dim = cat.int_argument(cat.operands().size());
   int64_t start = 0;
-  for (Value* piece : cat.operands()) {
+  for (SsaValue* piece : cat.operands()) {
     const int64_t end = start + piece->tensor().sizes[dim];
     assign(slice(whole, dim, start, end), builder.wrap(piece));
     start = end;
@@ -76,12 +76,12 @@ void interpose_clone(Node& user, size_t index) {
   user.set_input(index, contiguous_clone(builder.wrap(user.input(index))).value());
 }
 
-std::optional<Window> stored_window(Value* value) {
+std::optional<Window> stored_window(SsaValue* value) {
   const TensorType& root = view_root(value)->tensor();
   return window_in_root(value, {root.sizes, root.strides});
 }
 
-std::optional<Window> blas_window(Value* matrix) {
+std::optional<Window> blas_window(SsaValue* matrix) {
   std::optional<Window> window = stored_window(matrix);
   if (!window) return std::nullopt;
   const size_t rank = window->sizes.size();
@@ -98,7 +98,7 @@ void prepare_for_grouping(Graph& graph) {
     Node& node = *next++;
     if (node.prim == Prim::cat && node.operands().size() > most_fused_pieces) assemble_in_memory(node);
   }
-  std::unordered_set<const Value*> sources;
+  std::unordered_set<const SsaValue*> sources;
   for (Node& node : graph.nodes())
     if (node.prim == Prim::copy && !(is_computed(node.input(1)) && sources.insert(node.input(1)).second))
       interpose_clone(node, 1);

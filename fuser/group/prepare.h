@@ -18,11 +18,11 @@ void prepare_for_grouping(Graph& graph);
 void interpose_clone(Node& user, size_t index);
 
 /// Where a value lies in the memory of its root, if its views can all be taken by strides.
-std::optional<Window> stored_window(Value* value);
+std::optional<Window> stored_window(SsaValue* value);
 
 /// The window of a matrix, or of a batch of them, with the strides that BLAS needs on dimensions of size 1;
 /// nothing if BLAS cannot read it.
-std::optional<Window> blas_window(Value* matrix);
+std::optional<Window> blas_window(SsaValue* matrix);
 
 /// Memory that kernels will fill.
 Expr empty(Builder& builder, const TensorType& type);

@@ -10,7 +10,7 @@ namespace {
 
 /// Definitions fold what Expr::constant shows them, which must stop once the graph has written there.
 /// `seen` has the views that were written before, so that a long chain is followed once.
-void forget_value(Value* destination, std::unordered_set<const Value*>& seen) {
+void forget_value(SsaValue* destination, std::unordered_set<const SsaValue*>& seen) {
   while (is_view(destination->prim()) && seen.insert(destination).second)
     destination = destination->node()->input(0);
   if (destination->prim() != Prim::literal) return;
@@ -23,9 +23,9 @@ void forget_value(Value* destination, std::unordered_set<const Value*>& seen) {
 std::unique_ptr<Graph> decompose(const Graph& specialised) {
   auto graph = std::make_unique<Graph>();
   Builder builder(*graph);
-  std::unordered_set<const Value*> written_views;
+  std::unordered_set<const SsaValue*> written_views;
   ValueMap map(specialised);
-  for (const Value* input : specialised.inputs()) map[input] = copy_input(*input, *graph);
+  for (const SsaValue* input : specialised.inputs()) map[input] = copy_input(*input, *graph);
 
   std::vector<Expr> arguments, results;
   int calls = 0;
@@ -40,7 +40,7 @@ std::unique_ptr<Graph> decompose(const Graph& specialised) {
         continue;
       }
       arguments.clear();
-      for (const Value* input : node.inputs()) arguments.push_back(builder.wrap(map[input]));
+      for (const SsaValue* input : node.inputs()) arguments.push_back(builder.wrap(map[input]));
       builder.location = node.location;
       builder.location.call = ++calls;
       builder.default_dtype = default_dtype_of(node);
@@ -50,11 +50,11 @@ std::unique_ptr<Graph> decompose(const Graph& specialised) {
       if (overload->row->returns_list) continue;
     }
     for (size_t i = 0; i < node.output_count(); ++i) {
-      Value* value = map[node.output(i)] = results.at(i).value();
+      SsaValue* value = map[node.output(i)] = results.at(i).value();
       if (value->id() >= first_new || value->name.empty()) value->name = node.output(i)->name;
     }
   }
-  for (const Value* output : specialised.outputs()) graph->add_output(map[output]);
+  for (const SsaValue* output : specialised.outputs()) graph->add_output(map[output]);
   return graph;
 }
 

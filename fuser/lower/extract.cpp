@@ -8,7 +8,7 @@ namespace {
 constexpr size_t most_unbundled_nodes = 128, bundle_count = 8;
 
 /// Other tensor constants have memory, which one part may write and another read.
-bool is_copyable(const Value* value) {
+bool is_copyable(const SsaValue* value) {
   const Node* node = value->node();
   return node && node->kind == kinds::constant &&
          (!node->attribute<HostTensor>("value") || was_python_number(*node));
@@ -25,19 +25,19 @@ class Extractor {
 
   /// Adds a node that calls `part`.
   void add(Extract part, const Location& location) {
-    for (const Value* input : part.inputs) provide(input);
+    for (const SsaValue* input : part.inputs) provide(input);
     Node* call = result_.graph->insert(kinds::group);
     call->location = location;
-    for (const Value* input : part.inputs) call->add_input(map_[input]);
-    for (const Value* output : part.outputs) {
+    for (const SsaValue* input : part.inputs) call->add_input(map_[input]);
+    for (const SsaValue* output : part.outputs) {
       map_[output] = call->add_output(output->type);
       map_[output]->name = output->name;
     }
     call->set_attribute("Subgraph", std::shared_ptr<const Graph>(std::move(part.graph)));
   }
 
-  Extract finish(std::vector<const Value*> outputs) && {
-    for (const Value* output : outputs) {
+  Extract finish(std::vector<const SsaValue*> outputs) && {
+    for (const SsaValue* output : outputs) {
       provide(output);
       result_.graph->add_output(map_[output]);
     }
@@ -46,7 +46,7 @@ class Extractor {
   }
 
  private:
-  void provide(const Value* value) {
+  void provide(const SsaValue* value) {
     if (map_[value] || inner_[value]) return;
     if (is_copyable(value)) {
       copy_node(*value->node(), *result_.graph, map_);
@@ -57,12 +57,12 @@ class Extractor {
   }
 
   void provide_for(const Node& node) {
-    for (const Value* input : node.inputs()) provide(input);
+    for (const SsaValue* input : node.inputs()) provide(input);
     for (const auto& block : node.blocks()) {
-      for (const Value* input : block->inputs()) inner_[input] = true;
+      for (const SsaValue* input : block->inputs()) inner_[input] = true;
       for (const Node& nested : block->nodes()) {
         provide_for(nested);
-        for (const Value* output : nested.outputs()) inner_[output] = true;
+        for (const SsaValue* output : nested.outputs()) inner_[output] = true;
       }
       provide_for(block->end());
     }
@@ -76,29 +76,29 @@ class Extractor {
 }  // namespace
 
 Extract extract(const Graph& whole, const std::vector<const Node*>& nodes,
-                std::vector<const Value*> outputs) {
+                std::vector<const SsaValue*> outputs) {
   Extractor extractor(whole);
   for (const Node* node : nodes) extractor.add(*node);
   return std::move(extractor).finish(std::move(outputs));
 }
 
 Extract extract_bundled(const Graph& whole, const std::vector<const Node*>& nodes,
-                        std::vector<const Value*> outputs) {
+                        std::vector<const SsaValue*> outputs) {
   if (nodes.size() <= most_unbundled_nodes) return extract(whole, nodes, std::move(outputs));
   const auto start_of = [&](size_t bundle) { return nodes.begin() + nodes.size() * bundle / bundle_count; };
 
   // From the end, since a bundle returns what later ones take.
   ValueTable<bool> wanted(whole);
-  for (const Value* output : outputs) wanted[output] = !is_copyable(output);
+  for (const SsaValue* output : outputs) wanted[output] = !is_copyable(output);
   std::vector<Extract> bundles(bundle_count);
   for (size_t i = bundle_count; i-- > 0;) {
     const std::vector<const Node*> own(start_of(i), start_of(i + 1));
-    std::vector<const Value*> handed_on;
+    std::vector<const SsaValue*> handed_on;
     for (const Node* node : own)
-      for (const Value* output : node->outputs())
+      for (const SsaValue* output : node->outputs())
         if (wanted[output]) handed_on.push_back(output);
     bundles[i] = extract(whole, own, std::move(handed_on));
-    for (const Value* input : bundles[i].inputs) wanted[input] = true;
+    for (const SsaValue* input : bundles[i].inputs) wanted[input] = true;
   }
 
   Extractor extractor(whole);

@@ -16,12 +16,12 @@ constexpr size_t most_parts = 64;
 
 /// What is known of one value of the old graph.
 struct State {
-  Value* root = nullptr;     ///< The old value that owns its memory.
-  Value* head = nullptr;     ///< The one that owns its gradient: the nearest detach above it, or the root.
-  Value* current = nullptr;  ///< Its contents in the new graph, after `version` writes to that memory.
+  SsaValue* root = nullptr;     ///< The old value that owns its memory.
+  SsaValue* head = nullptr;     ///< The one that owns its gradient: the nearest detach above it, or the root.
+  SsaValue* current = nullptr;  ///< Its contents in the new graph, after `version` writes to that memory.
   /// Its contents after `epoch` writes through views with the same head. Other writes leave it the same
   /// tensor to a gradient inside the graph, so there `current` passes its gradient on to this.
-  Value* origin = nullptr;
+  SsaValue* origin = nullptr;
   size_t epoch = 0;
   size_t version = 0;
   int64_t offset = 0;  ///< Of its first element in that memory.
@@ -30,9 +30,9 @@ struct State {
 /// The writes to one root's memory. The latest stays in the view that was written until something outside
 /// that view is read, so a run of writes to a view costs the same however deep the view is.
 struct Writes {
-  std::vector<Value*> destinations;
-  Location location;         ///< Of the latest.
-  Value* pending = nullptr;  ///< The views above this one still hold what they did before it was written.
+  std::vector<SsaValue*> destinations;
+  Location location;            ///< Of the latest.
+  SsaValue* pending = nullptr;  ///< The views above this one still hold what they did before it was written.
 };
 
 class Functionaliser {
@@ -42,25 +42,25 @@ class Functionaliser {
 
   Functional run() && {
     Graph& graph = *result_.graph;
-    for (Value* input : old_.inputs()) {
-      Value* copy = memory_[input] = copy_input(*input, graph);
+    for (SsaValue* input : old_.inputs()) {
+      SsaValue* copy = memory_[input] = copy_input(*input, graph);
       states_[input] = {input, input, copy, copy};
     }
     for (const Node& node : old_.nodes()) visit(node);
 
-    for (Value* output : old_.outputs()) result_.values.push_back(read(output).value());
-    for (Value* output : old_.outputs()) materialise(states_[output].root);
-    std::vector<std::pair<Value*, Expr>> write_backs;
+    for (SsaValue* output : old_.outputs()) result_.values.push_back(read(output).value());
+    for (SsaValue* output : old_.outputs()) materialise(states_[output].root);
+    std::vector<std::pair<SsaValue*, Expr>> write_backs;
     for (size_t i = 0; i < old_.input_count(); ++i) {
       if (version_of(old_.input(i)) == 0) continue;
       result_.written.push_back(static_cast<int>(i));
-      for (Value* part : written_parts(old_.input(i))) write_backs.emplace_back(part, read(part));
+      for (SsaValue* part : written_parts(old_.input(i))) write_backs.emplace_back(part, read(part));
     }
-    std::vector<std::pair<Value*, Expr>> reattached;
-    for (Value* head : returned_written_detaches()) reattached.emplace_back(head, read(head));
+    std::vector<std::pair<SsaValue*, Expr>> reattached;
+    for (SsaValue* head : returned_written_detaches()) reattached.emplace_back(head, read(head));
 
     Node* mark = builder_.node(kinds::constant, {});
-    for (Value* output : old_.outputs()) graph.add_output(in_memory(output).value());
+    for (SsaValue* output : old_.outputs()) graph.add_output(in_memory(output).value());
     for (const auto& [head, value] : reattached)
       result_.reattached.push_back({in_memory(head).value(), value.value()});
     for (const auto& [part, value] : write_backs) {
@@ -76,8 +76,8 @@ class Functionaliser {
   void visit(const Node& node) {
     if (node.prim == Prim::copy) return write(node);
     if (node.kind == kinds::list_construct) return;  // Definitions have taken the lists apart.
-    std::vector<Value*> inputs;
-    for (Value* input : node.inputs()) inputs.push_back(read(input).value());
+    std::vector<SsaValue*> inputs;
+    for (SsaValue* input : node.inputs()) inputs.push_back(read(input).value());
     // A number that stays on the device is the 0-dim tensor that holds it, to which nothing writes.
     if ((node.kind == kinds::item || node.prim == Prim::number) && inputs[0]->type.is_tensor()) {
       states_[node.output()] = {node.output(), node.output(), inputs[0], inputs[0]};
@@ -93,23 +93,23 @@ class Functionaliser {
     state.epoch = epochs_[state.head];
   }
 
-  bool is_head(const Value* value) const { return states_[value].head == value; }
+  bool is_head(const SsaValue* value) const { return states_[value].head == value; }
 
   /// The view `node` again, of `operand`.
-  Expr replay(const Node& node, Value* operand) {
-    std::vector<Value*> inputs{operand};
+  Expr replay(const Node& node, SsaValue* operand) {
+    std::vector<SsaValue*> inputs{operand};
     for (size_t i = 1; i < node.inputs().size(); ++i) inputs.push_back(states_[node.input(i)].current);
     return builder_.copy(node, inputs);
   }
 
-  size_t version_of(const Value* root) const { return writes_[root].destinations.size(); }
+  size_t version_of(const SsaValue* root) const { return writes_[root].destinations.size(); }
 
   /// The present contents of an old value: views that a write has outdated are taken again.
-  Expr read(Value* value) {
-    Value* root = states_[value].root;
+  Expr read(SsaValue* value) {
+    SsaValue* root = states_[value].root;
     const size_t version = version_of(root);
-    std::vector<Value*> stale;
-    for (Value* view = value; states_[view].version != version; view = view->node()->input(0)) {
+    std::vector<SsaValue*> stale;
+    for (SsaValue* view = value; states_[view].version != version; view = view->node()->input(0)) {
       if (view == root) {
         settle(root);
         return read(value);
@@ -129,25 +129,25 @@ class Functionaliser {
     return builder_.wrap(states_[value].current);
   }
 
-  void update(const Value* value, Expr contents) {
+  void update(const SsaValue* value, Expr contents) {
     states_[value].current = contents.value();
     states_[value].version = version_of(states_[value].root);
   }
 
   /// For a write through a view with another head, which leaves this value's gradient where it went before.
-  void update_values(const Value* value, Expr contents) {
+  void update_values(const SsaValue* value, Expr contents) {
     update(value, with_gradient(contents, builder_.wrap(states_[value].current)));
   }
 
-  void renew(const Value* value, Expr contents) {
+  void renew(const SsaValue* value, Expr contents) {
     update(value, contents);
     states_[value].origin = contents.value();
     states_[value].epoch = epochs_[states_[value].head];
   }
 
   /// Brings `value`, the destination of the latest write or a view above it, up to date with that write.
-  void receive(const Value* value, Expr contents) {
-    const Value* head = states_[writes_[states_[value].root].destinations.back()].head;
+  void receive(const SsaValue* value, Expr contents) {
+    const SsaValue* head = states_[writes_[states_[value].root].destinations.back()].head;
     if (value == head) return renew(value, contents);
     if (states_[value].head != head) return update_values(value, contents);
     update(value, contents);
@@ -156,10 +156,10 @@ class Functionaliser {
   }
 
   /// Carries the pending write up to `top`.
-  void settle(const Value* top) {
+  void settle(const SsaValue* top) {
     Writes& writes = writes_[states_[top].root];
     builder_.location = writes.location;
-    for (Value*& view = writes.pending; view != top; view = view->node()->input(0))
+    for (SsaValue*& view = writes.pending; view != top; view = view->node()->input(0))
       receive(view->node()->input(0), write_through(*view->node(), builder_.wrap(states_[view].current)));
   }
 
@@ -187,11 +187,11 @@ class Functionaliser {
   }
 
   void write(const Node& copy) {
-    Value* destination = copy.input(0);
-    Value* root = states_[destination].root;
+    SsaValue* destination = copy.input(0);
+    SsaValue* root = states_[destination].root;
     const Expr source = read(copy.input(1));
     // Only the latest write's gradient is carried upwards, so an earlier one must have reached its own head.
-    if (const Value* pending = writes_[root].pending;
+    if (const SsaValue* pending = writes_[root].pending;
         pending && states_[pending].head != states_[destination].head)
       settle(states_[pending].head);
     read(destination);  // Settles an earlier write, unless this one is within it.
@@ -207,10 +207,10 @@ class Functionaliser {
   }
 
   /// The views of `input` that were written, if they are few and apart; else the input itself.
-  std::vector<Value*> written_parts(Value* input) {
-    std::vector<Value*> parts;
+  std::vector<SsaValue*> written_parts(SsaValue* input) {
+    std::vector<SsaValue*> parts;
     std::vector<Window> windows;
-    for (Value* destination : writes_[input].destinations) {
+    for (SsaValue* destination : writes_[input].destinations) {
       const Window window{destination->tensor().sizes, destination->tensor().strides,
                           states_[destination].offset};
       const auto end = [](const Window& w) { return w.offset + extent(w.sizes, w.strides); };
@@ -231,11 +231,11 @@ class Functionaliser {
   }
 
   /// The detached views that were written through, and that outputs show.
-  std::vector<Value*> returned_written_detaches() const {
-    std::vector<Value*> heads;
+  std::vector<SsaValue*> returned_written_detaches() const {
+    std::vector<SsaValue*> heads;
     ValueTable<bool> seen(old_);
-    for (const Value* output : old_.outputs()) {
-      Value* head = states_[output].head;
+    for (const SsaValue* output : old_.outputs()) {
+      SsaValue* head = states_[output].head;
       if (head->prim() != Prim::detach || epochs_[head] == 0 || std::exchange(seen[head], true)) continue;
       const TensorType& type = head->tensor();
       if (is_floating(type.dtype) && !may_overlap_itself(type.sizes, type.strides)) heads.push_back(head);
@@ -244,7 +244,7 @@ class Functionaliser {
   }
 
   /// Gives an output's root its final contents, in memory of its own with the strides that it had.
-  void materialise(Value* root) {
+  void materialise(SsaValue* root) {
     if (memory_[root]) return;
     const Expr contents = read(root);
     const bool as_made = version_of(root) == 0 && root->prim() != Prim::literal;
@@ -254,9 +254,9 @@ class Functionaliser {
   }
 
   /// An old value as a view of real memory.
-  Expr in_memory(Value* value) {
-    std::vector<Value*> views;
-    for (Value* view = value; !memory_[view]; view = view->node()->input(0)) views.push_back(view);
+  Expr in_memory(SsaValue* value) {
+    std::vector<SsaValue*> views;
+    for (SsaValue* view = value; !memory_[view]; view = view->node()->input(0)) views.push_back(view);
     for (auto view = views.rbegin(); view != views.rend(); ++view)
       memory_[*view] = replay(*(*view)->node(), memory_[(*view)->node()->input(0)]).value();
     return builder_.wrap(memory_[value]);

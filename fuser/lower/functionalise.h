@@ -14,14 +14,14 @@ struct Functional {
   /// The epilogue's first node, in front of which more pure nodes may go.
   Node* epilogue = nullptr;
   /// For each output, its value as a pure function of the inputs.
-  std::vector<Value*> values;
+  std::vector<SsaValue*> values;
   /// The positions of the inputs that are written to.
   std::vector<int> written;
 
   /// A write through a detach gives that view a gradient, which taking the view again does not bring back.
   struct Reattached {
-    Value* view;   ///< In the epilogue, above an output.
-    Value* value;  ///< The same elements as a pure function of the inputs, with their gradient.
+    SsaValue* view;   ///< In the epilogue, above an output.
+    SsaValue* value;  ///< The same elements as a pure function of the inputs, with their gradient.
   };
   std::vector<Reattached> reattached;
 };

@@ -10,7 +10,7 @@ namespace braze::detail {
 namespace {
 
 /// Whether a tensor is certainly a new object in each trip of the loop whose body is `body`.
-bool is_made_in(const Value* tensor, const Block& body) {
+bool is_made_in(const SsaValue* tensor, const Block& body) {
   while (tensor->node() && tensor->node()->kind == kinds::requires_grad && !tensor->node()->inputs().empty())
     tensor = tensor->node()->input(0);
   const Block* block = tensor->block();
@@ -27,7 +27,8 @@ bool needs_history(const Node& node, const Block* body) {
     const Node* list =
         node.kind == kinds::autograd && node.inputs().size() > 1 ? node.input(1)->node() : nullptr;
     return !body || !list || list->kind != kinds::list_construct ||
-           !std::ranges::all_of(list->inputs(), [&](const Value* input) { return is_made_in(input, *body); });
+           !std::ranges::all_of(list->inputs(),
+                                [&](const SsaValue* input) { return is_made_in(input, *body); });
   }
   const auto in_block = [&](const Block& block, const Block* around) {
     return std::ranges::any_of(block.nodes(),
@@ -64,7 +65,7 @@ std::optional<Assertion> assertion_failed_by(const Node& branch, const Block& ar
   return assertion && assertion->holds_if != given->to_bool() ? assertion : std::nullopt;
 }
 
-bool only_asserted(const Value& condition) {
+bool only_asserted(const SsaValue& condition) {
   return std::ranges::all_of(condition.uses(), [](const Use& use) {
     const Node& user = *use.user;
     if (user.kind == "aten::__not__" && user.output_count() == 1) return only_asserted(*user.output());
@@ -93,7 +94,7 @@ std::optional<Assertion> assertion_in(const Node& branch) {
     const auto raise = std::ranges::find_if(nodes, raises);
     if (raise == nodes.end()) continue;
     std::string message;
-    for (const Value* part : raise->inputs() | std::views::reverse)
+    for (const SsaValue* part : raise->inputs() | std::views::reverse)
       if (const auto* text = part->node() ? part->node()->attribute<std::string>("value") : nullptr)
         message += (message.empty() ? "" : ": ") + *text;
     return Assertion{&*raise, holds_if, message.empty() ? "the graph raised an exception" : message};

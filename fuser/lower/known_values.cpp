@@ -19,7 +19,7 @@ std::vector<Symbol::Cell> follow_values(const Expansion& op, bool inputs_fixed, 
   ValueTable<Symbol::Cell> cells(op.graph);
   for (size_t i = 0; i < op.tensors.size(); ++i)
     cells[op.graph.input(i)] = static_cast<const Symbol&>(*op.tensors[i]).cell;
-  const auto known = [&](const Value* value) { return cells[value] ? *cells[value] : std::nullopt; };
+  const auto known = [&](const SsaValue* value) { return cells[value] ? *cells[value] : std::nullopt; };
 
   std::vector<Scalar> operands;
   for (const Node& node : op.graph.nodes()) {
@@ -38,13 +38,13 @@ std::vector<Symbol::Cell> follow_values(const Expansion& op, bool inputs_fixed, 
       result = cell_of(known(node.input(0)));
     } else if (node.prim == Prim::pointwise) {
       operands.clear();
-      for (const Value* operand : node.operands())
+      for (const SsaValue* operand : node.operands())
         if (const auto value = known(operand)) operands.push_back(*value);
       if (operands.size() == node.operands().size()) result = cell_of(fold(node, operands));
     }
   }
   std::vector<Symbol::Cell> results;
-  for (const Value* output : op.graph.outputs()) results.push_back(cells[output]);
+  for (const SsaValue* output : op.graph.outputs()) results.push_back(cells[output]);
   return results;
 }
 

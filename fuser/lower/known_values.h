@@ -18,7 +18,7 @@ struct Symbol final : TensorHandle {
   /// What is known of some memory of one element. Its views share the cell, and so see writes.
   using Cell = std::shared_ptr<std::optional<Scalar>>;
 
-  explicit Symbol(Value* value, Cell cell = nullptr, bool number = false)
+  explicit Symbol(SsaValue* value, Cell cell = nullptr, bool number = false)
       : value(value), cell(std::move(cell)), number(number) {}
 
   const TensorType& type() const override { return value->tensor(); }
@@ -27,9 +27,9 @@ struct Symbol final : TensorHandle {
   Scalar item() const override;
   bool was_number() const override { return number && cell && *cell; }
 
-  Value* value;  ///< In the specialised graph.
+  SsaValue* value;  ///< In the specialised graph.
   /// After `requires_grad_(False)`, `value` is a detached view of this.
-  Value* switched_off = nullptr;
+  SsaValue* switched_off = nullptr;
   Cell cell;  ///< Null if nothing was ever known.
   bool number;
   /// For an argument: reads its element, if that is allowed.

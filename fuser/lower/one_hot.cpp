@@ -9,27 +9,29 @@
 namespace braze::detail {
 namespace {
 
-Value* unexpanded(Value* value) { return value->prim() == Prim::expand ? value->node()->input(0) : value; }
+SsaValue* unexpanded(SsaValue* value) {
+  return value->prim() == Prim::expand ? value->node()->input(0) : value;
+}
 
 /// The size of a value along a dimension that is counted from the end, as broadcasting aligns them.
-int64_t size_from_end(const Value* value, int64_t from_end) {
+int64_t size_from_end(const SsaValue* value, int64_t from_end) {
   const Shape& sizes = value->tensor().sizes;
   return from_end > std::ssize(sizes) ? 1 : sizes.end()[-from_end];
 }
 
 /// Whether a value holds the numbers from 0 to `length` along that dimension, and has no other.
-bool counts_along(const Value* value, int64_t from_end, int64_t length) {
-  const Value* counter = value->prim() == Prim::reshape ? value->node()->input(0) : value;
+bool counts_along(const SsaValue* value, int64_t from_end, int64_t length) {
+  const SsaValue* counter = value->prim() == Prim::reshape ? value->node()->input(0) : value;
   return counter->prim() == Prim::iota && value->tensor().numel() == length &&
          size_from_end(value, from_end) == length;
 }
 
-bool is_result_of(const Value* value, Pointwise op) { return value->node() && value->node()->is(op); }
+bool is_result_of(const SsaValue* value, Pointwise op) { return value->node() && value->node()->is(op); }
 
 }  // namespace
 
 Expr sum_of_one_hot(const Node& reduction, Builder& builder) {
-  Value* terms = reduction.input(0);
+  SsaValue* terms = reduction.input(0);
   const Shape& sizes = terms->tensor().sizes;
   Shape dims = reduction.ints_argument(1);
   std::erase_if(dims, [&](int64_t dim) { return sizes[dim] == 1; });
@@ -42,7 +44,7 @@ Expr sum_of_one_hot(const Node& reduction, Builder& builder) {
   if (!is_result_of(terms, Pointwise::where)) return {};
   const Node& choice = *terms->node();
   const std::optional<Scalar> other = builder.wrap(choice.input(2)).constant();
-  Value* value = unexpanded(choice.input(1));
+  SsaValue* value = unexpanded(choice.input(1));
   if (!is_result_of(choice.input(0), Pointwise::eq) || !other || other->to_double() != 0 ||
       size_from_end(value, from_end) != 1)
     return {};

@@ -12,12 +12,12 @@ namespace {
 
 constexpr size_t most_merged_pieces = 64;
 
-bool is_scalar_literal(const Value* value) {
+bool is_scalar_literal(const SsaValue* value) {
   return value->prim() == Prim::literal && value->tensor().rank() == 0;
 }
 
 /// The 0-dim literal that `value` shows at every position, if there is one.
-Value* uniform(Value* value) {
+SsaValue* uniform(SsaValue* value) {
   if (value->prim() == Prim::expand) value = value->node()->input(0);
   return is_scalar_literal(value) ? value : nullptr;
 }
@@ -38,7 +38,7 @@ class Rewriter {
     if (type_.numel() == 0)
       return uniform(node_.output()) ? Expr() : full(builder_, type_.sizes, 0, type_.dtype);
     if (is_view(node_.prim) || node_.prim == Prim::flip)
-      if (Value* literal = uniform(node_.input(0)); literal && !uniform(node_.output()))
+      if (SsaValue* literal = uniform(node_.input(0)); literal && !uniform(node_.output()))
         return widened(builder_.wrap(literal));
     switch (node_.prim) {
       case Prim::literal: return single_element();
@@ -103,12 +103,12 @@ class Rewriter {
   }
 
   Expr pointwise() const {
-    std::vector<Value*> inputs = node_.inputs();
+    std::vector<SsaValue*> inputs = node_.inputs();
     std::vector<Scalar> known;
     Shape sizes;
     bool parameter = false;
     for (size_t i = 0; i < node_.operands().size(); ++i) {
-      if (Value* constant = uniform(inputs[i])) {
+      if (SsaValue* constant = uniform(inputs[i])) {
         inputs[i] = constant;
         known.push_back(constant->node()->attribute<HostTensor>("value")->get(0));
         parameter |= is_parameter(*constant->node());
@@ -201,12 +201,12 @@ class Rewriter {
     const size_t count = node_.operands().size();
     const int64_t dim = node_.int_argument(count);
     std::vector<Expr> parts;
-    for (Value* piece : node_.operands()) {
+    for (SsaValue* piece : node_.operands()) {
       const Node* nested = piece->prim() == Prim::cat ? piece->node() : nullptr;
       if (!nested || nested->int_argument(nested->operands().size()) != dim)
         parts.push_back(builder_.wrap(piece));
       else
-        for (Value* part : nested->operands()) parts.push_back(builder_.wrap(part));
+        for (SsaValue* part : nested->operands()) parts.push_back(builder_.wrap(part));
       if (parts.size() > most_merged_pieces) return {};
     }
     return parts.size() > count ? cat(parts, dim) : Expr();

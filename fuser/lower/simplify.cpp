@@ -13,7 +13,7 @@ namespace {
 /// Nodes that say where results live, not what they are: no rewrite may touch them.
 using Pinned = std::unordered_set<const Node*>;
 
-void pin_views(Value* value, Pinned& pinned) {
+void pin_views(SsaValue* value, Pinned& pinned) {
   for (; is_view(value->prim()); value = value->node()->input(0)) pinned.insert(value->node());
 }
 
@@ -23,18 +23,18 @@ std::vector<Node*> pin_memory(Graph& graph, Pinned& pinned) {
     if (node.prim == Prim::copy) pin_views(node.input(0), pinned);
 
   Builder builder(graph);
-  std::unordered_map<const Value*, Value*> twins;
+  std::unordered_map<const SsaValue*, SsaValue*> twins;
   std::vector<Node*> clones;
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
-    std::vector<Value*> chain{graph.outputs()[i]};
+    std::vector<SsaValue*> chain{graph.outputs()[i]};
     if (!chain[0]->type.is_tensor()) continue;
     while (is_view(chain.back()->prim())) chain.push_back(chain.back()->node()->input(0));
-    Value* twin = nullptr;
+    SsaValue* twin = nullptr;
     for (auto value = chain.rbegin(); value != chain.rend(); ++value) {
-      Value*& made = twins[*value];
+      SsaValue*& made = twins[*value];
       if (!made && !(*value)->node()) made = *value;
       if (!made && twin) {
-        std::vector<Value*> inputs = (*value)->node()->inputs();
+        std::vector<SsaValue*> inputs = (*value)->node()->inputs();
         inputs[0] = twin;
         made = builder.copy(*(*value)->node(), inputs).value();
       } else if (!made) {
@@ -56,10 +56,10 @@ std::vector<Node*> pin_memory(Graph& graph, Pinned& pinned) {
 
 /// Lets a value be its clone's memory, if it is computed anyway and no other output has it.
 void elide_clones(const std::vector<Node*>& clones) {
-  std::unordered_set<const Value*> taken;
+  std::unordered_set<const SsaValue*> taken;
   for (Node* clone : clones) {
-    Value* value = clone->input(0);
-    Value* root = view_root(value);
+    SsaValue* value = clone->input(0);
+    SsaValue* root = view_root(value);
     const Prim prim = root->prim();
     const bool is_computed = prim == Prim::pointwise || prim == Prim::reduce || prim == Prim::matmul ||
                              prim == Prim::cat || prim == Prim::flip || prim == Prim::gather ||
@@ -94,7 +94,7 @@ std::string identity_of(const Node& node) {
   for (const auto part :
        {int(node.prim), int(node.pointwise), int(node.reduction), int(node.output()->type.kind)})
     key += static_cast<char>(part);
-  for (const Value* input : node.inputs()) append_bytes(key, input->id());
+  for (const SsaValue* input : node.inputs()) append_bytes(key, input->id());
   if (node.kind != kinds::constant) return key;
 
   if (is_parameter(node)) return {};
@@ -123,9 +123,9 @@ class Sweep {
     seen_.reserve(graph_.nodes().size());
     for (auto node = graph_.nodes().begin(); node != graph_.nodes().end();) {
       const int first_new = graph_.id_limit();
-      Value* value = node->output();
+      SsaValue* value = node->output();
       const bool is_dead = value->uses().empty() && !is_required_check(*node);
-      Value* simpler = pinned.contains(&*node) || is_dead ? nullptr : simplify(*node);
+      SsaValue* simpler = pinned.contains(&*node) || is_dead ? nullptr : simplify(*node);
       if (!simpler) {
         ++node;
         continue;
@@ -141,9 +141,9 @@ class Sweep {
   }
 
  private:
-  Value* simplify(Node& node) {
+  SsaValue* simplify(Node& node) {
     if (std::string key = identity_of(node); !key.empty()) {
-      Value* first = seen_.emplace(std::move(key), node.output()).first->second;
+      SsaValue* first = seen_.emplace(std::move(key), node.output()).first->second;
       while (first->id() < replaced_.size() && replaced_[first->id()]) first = replaced_[first->id()];
       if (first != node.output()) return first;
     }
@@ -157,8 +157,8 @@ class Sweep {
   Builder builder_;
   const Folder& fold_;
   const SimplifyOptions& options_;
-  std::unordered_map<std::string, Value*> seen_;
-  std::vector<Value*> replaced_;  ///< By value.
+  std::unordered_map<std::string, SsaValue*> seen_;
+  std::vector<SsaValue*> replaced_;  ///< By value.
 };
 
 }  // namespace

@@ -26,7 +26,7 @@ constexpr UnrollLimits unroll_for_speed{32, 50000}, unroll_for_gradients{100000,
 
 /// Ends the walk at a number that the executor has yet to compute.
 struct Question {
-  Value* tensor;
+  SsaValue* tensor;
 };
 
 using Scope = ValueTable<Slot>;
@@ -38,10 +38,10 @@ std::vector<Datum> data_of(const Slots& slots) {
   return data;
 }
 
-Slots lookup(const Scope& scope, const std::vector<Value*>& values) {
+Slots lookup(const Scope& scope, const std::vector<SsaValue*>& values) {
   Slots slots;
   slots.reserve(values.size());
-  for (const Value* value : values) slots.push_back(scope[value]);
+  for (const SsaValue* value : values) slots.push_back(scope[value]);
   return slots;
 }
 
@@ -105,7 +105,7 @@ class Specialiser {
     result_.nesting = Nesting(data_of(results), given_lists_, std::move(changed));
   }
 
-  std::vector<int> inputs_among(const std::set<const Value*>& values) const {
+  std::vector<int> inputs_among(const std::set<const SsaValue*>& values) const {
     std::vector<int> positions;
     for (size_t i = 0; i < made().input_count(); ++i)
       if (values.contains(made().input(i))) positions.push_back(static_cast<int>(i));
@@ -113,7 +113,7 @@ class Specialiser {
   }
 
   /// An index or a flag that is passed as a tensor is read like a number, until something is written.
-  Datum argument_symbol(Value* input, const std::shared_ptr<TensorHandle>& tensor) {
+  Datum argument_symbol(SsaValue* input, const std::shared_ptr<TensorHandle>& tensor) {
     auto symbol = std::make_shared<Symbol>(input);
     if (!is_floating(tensor->type().dtype))
       symbol->read = [this, input, handle = tensor.get()]() -> std::optional<Scalar> {
@@ -125,10 +125,10 @@ class Specialiser {
   }
 
   /// Adds an input for each leaf of an argument. Numbers inside lists are taken as they are.
-  Slot take(const Value& input, const Datum& argument) {
+  Slot take(const SsaValue& input, const Datum& argument) {
     std::vector<Datum> leaves = flatten({argument});
     const bool has_float = std::ranges::count(leaves, Kind::real, &Datum::kind) != 0;
-    Value* value = nullptr;
+    SsaValue* value = nullptr;
     for (size_t i = 0; i < leaves.size(); ++i) {
       value = copy_input(input, made());
       if (argument.is_sequence()) value->name = fmt::format("{}_{}", argument_name(input), i);
@@ -141,8 +141,8 @@ class Specialiser {
 
   /// From now on the plan is only right for this value of the number.
   const Datum& read(const Slot& slot) {
-    for (std::vector<const Value*> pending{slot.live}; !pending.empty();) {
-      const Value* value = pending.back();
+    for (std::vector<const SsaValue*> pending{slot.live}; !pending.empty();) {
+      const SsaValue* value = pending.back();
       pending.pop_back();
       if (value && relied_on_.insert(value).second && value->node())
         pending.insert(pending.end(), value->node()->inputs().begin(), value->node()->inputs().end());
@@ -151,7 +151,7 @@ class Specialiser {
   }
 
   /// The slot as a value of the new graph.
-  Value* place(const Slot& slot, bool may_be_parameter) {
+  SsaValue* place(const Slot& slot, bool may_be_parameter) {
     if (slot.live) return slot.live;
     if (slot.is_held())
       return builder_.node(kinds::item, {symbol_of(slot.held).value})->add_output(slot.datum.type());
@@ -175,7 +175,7 @@ class Specialiser {
   /// Brings a number that is held on the device to the host, where `user` needs it.
   void ask(Slot& slot, const Node& user) {
     if (!slot.is_held()) return;
-    Value* tensor = symbol_of(slot.held).value;
+    SsaValue* tensor = symbol_of(slot.held).value;
     const auto [entry, is_new] = asked_.try_emplace(tensor, asked_.size());
     if (entry->second < answers_.size()) {
       slot = answers_[entry->second];
@@ -309,7 +309,7 @@ class Specialiser {
   Slot constant(const Node& node) {
     if (node.attribute<Elided>("value") && node.output()->uses().empty()) return {};
     const auto load = [&](const HostTensor& tensor) {
-      Value* value = builder_.copy(node, {}).value();
+      SsaValue* value = builder_.copy(node, {}).value();
       value->type = tensor.type();
       const auto cell =
           tensor.type().numel() == 1 ? std::make_shared<std::optional<Scalar>>(tensor.get(0)) : nullptr;
@@ -357,22 +357,22 @@ class Specialiser {
     for (const Slot& argument : arguments) read(argument);
     const GradientCall call(node, data_of(arguments));
     const auto placed = [&](const std::vector<Datum>& data) {
-      std::vector<Value*> values;
+      std::vector<SsaValue*> values;
       for (const Datum& datum : data) values.push_back(place({datum}, false));
       return values;
     };
-    const std::vector<Value*> inputs = placed(call.inputs), outputs = placed(call.outputs);
+    const std::vector<SsaValue*> inputs = placed(call.inputs), outputs = placed(call.outputs);
     const std::vector<bool> used = flow_.value().find_used(call);
-    std::vector<Value*> operands{nullptr}, found(inputs.size());
+    std::vector<SsaValue*> operands{nullptr}, found(inputs.size());
     operands.insert(operands.end(), outputs.begin(), outputs.end());
-    for (Value* cotangent : placed(call.cotangents)) operands.push_back(cotangent);
+    for (SsaValue* cotangent : placed(call.cotangents)) operands.push_back(cotangent);
     for (size_t i = 0; i < inputs.size(); ++i) {
       operands[0] = inputs[i];
       if (used[i] || call.is_single)
         found[i] = builder_.node(kinds::gradient, operands)->add_output(call.type_of_gradient(i));
     }
     std::vector<Datum> gradients;
-    for (Value* value : found) {
+    for (SsaValue* value : found) {
       if (value && !call.create_graph)
         value = builder_.node("aten::detach", {value})->add_output(value->type);
       gradients.push_back(value ? Datum(std::make_shared<Symbol>(value)) : Datum());
@@ -397,7 +397,7 @@ class Specialiser {
       result.varies |= input.datum.is_tensor();
     }
     if (live && numbers_only) {
-      std::vector<Value*> values;
+      std::vector<SsaValue*> values;
       for (const Slot& input : inputs) values.push_back(place(input, false));
       result.live = builder_.node(node.kind, values)->add_output(result.datum.type());
       result.live->name = node.output()->name;
@@ -410,7 +410,7 @@ class Specialiser {
   Slots tensor_op(const Node& node, const Overload& overload, const Slots& inputs,
                   const std::vector<Datum>& data) {
     const Expansion expansion(node, overload, data);
-    std::vector<Value*> values;
+    std::vector<SsaValue*> values;
     bool fixed = true, writes = false;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Parameter& parameter = overload.parameter(i, inputs.size());
@@ -436,7 +436,7 @@ class Specialiser {
 
     Slots results;
     for (Symbol::Cell& cell : follow_values(expansion, fixed, fold_)) {
-      Value* value = call->add_output(expansion.graph.outputs()[results.size()]->type);
+      SsaValue* value = call->add_output(expansion.graph.outputs()[results.size()]->type);
       if (!overload.row->returns_list) value->name = node.output(results.size())->name;
       const std::optional<Datum> same = argument_returned(expansion, results.size());
       results.push_back({same ? *same : Datum(std::make_shared<Symbol>(value, std::move(cell)))});
@@ -450,14 +450,14 @@ class Specialiser {
   /// The argument that a result is, in the sense of Python's `is`. Unless gradients are followed, the result
   /// of a write stays a value of its own, as it is in the user's graph.
   std::optional<Datum> argument_returned(const Expansion& op, size_t result) const {
-    const Value* value = op.graph.outputs()[result];
+    const SsaValue* value = op.graph.outputs()[result];
     if (flow_ && value->prim() == Prim::copy) value = value->node()->input(0);
     for (size_t i = 0; i < op.tensors.size() && !value->node(); ++i)
       if (op.graph.input(i) == value) return op.tensors[i];
     return std::nullopt;
   }
 
-  static void name_after_unpacking(const Value& list, Node& unpack) {
+  static void name_after_unpacking(const SsaValue& list, Node& unpack) {
     for (const Use& use : list.uses())
       if (use.user->kind == kinds::list_unpack && use.user->output_count() == unpack.output_count())
         for (size_t i = 0; i < unpack.output_count(); ++i) unpack.output(i)->name = use.user->output(i)->name;
@@ -475,7 +475,7 @@ class Specialiser {
   bool has_written_ = false;
   bool is_whole_ = false;  ///< Whether a gradient must see the present node.
   bool may_change_lists_ = false;
-  std::set<const Value*> relied_on_, disjoint_;
+  std::set<const SsaValue*> relied_on_, disjoint_;
   std::optional<GradientFlow> flow_;
 
   /// The position of a list's argument, and its own position in `given_lists_`.
@@ -485,7 +485,7 @@ class Specialiser {
   std::set<ListPosition> changed_lists_;
 
   Slots answers_;
-  std::map<const Value*, size_t> asked_;  ///< The position of each held number among the answers.
+  std::map<const SsaValue*, size_t> asked_;  ///< The position of each held number among the answers.
 };
 
 }  // namespace

@@ -9,25 +9,25 @@ class AliasAnalysis::Walk {
  public:
   Walk(AliasAnalysis& analysis, const Graph& graph) : analysis_(analysis), defined_(graph), last_use_(graph) {
     visit(graph);
-    for (const Value* value : values_) record_lifetime(value);
+    for (const SsaValue* value : values_) record_lifetime(value);
   }
 
  private:
   struct OpenLoop {
     int begin;
-    std::vector<const Value*> needed_by_next_trip;
+    std::vector<const SsaValue*> needed_by_next_trip;
   };
 
   void visit(const Block& block) {
     ++now_;
-    for (const Value* input : block.inputs()) define(input);
+    for (const SsaValue* input : block.inputs()) define(input);
     for (const Node& node : block.nodes()) visit(node);
     visit(block.end());
   }
 
   void visit(const Node& node) {
     const int begin = ++now_;
-    for (const Value* input : node.inputs()) use(input, node);
+    for (const SsaValue* input : node.inputs()) use(input, node);
     for (int region : analysis_.written_by(node)) {
       append(analysis_.regions_[region].users, node);
       append(analysis_.regions_[region].writers, node);
@@ -40,7 +40,7 @@ class AliasAnalysis::Walk {
       for (const auto& inner : node.blocks()) visit(*inner);
       ++now_;
       if (repeats) {
-        for (const Value* value : loops_.back().needed_by_next_trip) last_use_[value] = now_;
+        for (const SsaValue* value : loops_.back().needed_by_next_trip) last_use_[value] = now_;
         loops_.pop_back();
       }
     }
@@ -53,12 +53,12 @@ class AliasAnalysis::Walk {
     }
   }
 
-  void define(const Value* value) {
+  void define(const SsaValue* value) {
     defined_[value] = last_use_[value] = now_;
     values_.push_back(value);
   }
 
-  void use(const Value* value, const Node& user) {
+  void use(const SsaValue* value, const Node& user) {
     last_use_[value] = now_;
     for (int region : analysis_.points_to_.regions(value)) append(analysis_.regions_[region].users, user);
     const auto loop = std::partition_point(
@@ -66,8 +66,8 @@ class AliasAnalysis::Walk {
     if (loop != loops_.end()) loop->needed_by_next_trip.push_back(value);
   }
 
-  void record_lifetime(const Value* value) {
-    const Value* original = analysis_.original(value);
+  void record_lifetime(const SsaValue* value) {
+    const SsaValue* original = analysis_.original(value);
     const int last_use = last_use_[value];
     analysis_.last_uses_[original] = std::max(analysis_.last_uses_[original], last_use);
 
@@ -91,7 +91,7 @@ class AliasAnalysis::Walk {
   AliasAnalysis& analysis_;
   int now_ = 0;
   ValueTable<int> defined_, last_use_;
-  std::vector<const Value*> values_;  // In the order of their definitions.
+  std::vector<const SsaValue*> values_;  // In the order of their definitions.
   std::vector<OpenLoop> loops_;
 };
 
@@ -118,23 +118,23 @@ std::vector<int> AliasAnalysis::written_by(const Node& node) const {
   return written;
 }
 
-bool AliasAnalysis::may_alias(const Value* a, const Value* b) const {
+bool AliasAnalysis::may_alias(const SsaValue* a, const SsaValue* b) const {
   const auto first = points_to_.regions(a), second = points_to_.regions(b);
   return std::find_first_of(first.begin(), first.end(), second.begin(), second.end()) != first.end();
 }
 
-bool AliasAnalysis::may_be_shared(const Value* value) const {
+bool AliasAnalysis::may_be_shared(const SsaValue* value) const {
   const auto regions = points_to_.regions(value);
   return std::any_of(regions.begin(), regions.end(),
                      [&](int region) { return points_to_.is_shared(region); });
 }
 
-bool AliasAnalysis::may_be_written(const Value* value) const {
+bool AliasAnalysis::may_be_written(const SsaValue* value) const {
   const auto regions = points_to_.regions(value);
   return std::any_of(regions.begin(), regions.end(), [&](int region) { return !writers(region).empty(); });
 }
 
-bool AliasAnalysis::may_be_written_after(const Value* value, const Node& node) const {
+bool AliasAnalysis::may_be_written_after(const SsaValue* value, const Node& node) const {
   for (int region : points_to_.regions(value))
     if (!writers(region).empty() && position(*writers(region).back()) > spans_.at(&node).outermost_loop)
       return true;
@@ -159,7 +159,7 @@ bool AliasAnalysis::any_between(std::span<const Node* const> nodes, const Node& 
 
 bool AliasAnalysis::can_delay(const Node& node, const Node& later, std::span<Node* const> along) const {
   if (has_side_effects(node) && any_between(acting_, node, later, along)) return false;
-  for (const Value* input : node.inputs())
+  for (const SsaValue* input : node.inputs())
     for (int region : points_to_.regions(input))
       if (any_between(writers(region), node, later, along)) return false;
   for (int region : written_by(node))
@@ -167,11 +167,11 @@ bool AliasAnalysis::can_delay(const Node& node, const Node& later, std::span<Nod
   return true;
 }
 
-bool AliasAnalysis::is_used_after(const Value* value, const Node& node) const {
+bool AliasAnalysis::is_used_after(const SsaValue* value, const Node& node) const {
   return last_uses_[original(value)] > spans_.at(&node).end;
 }
 
-bool AliasAnalysis::may_be_observed_through_alias(const Value* value, const Node& node) const {
+bool AliasAnalysis::may_be_observed_through_alias(const SsaValue* value, const Node& node) const {
   if (may_be_shared(value)) return true;
   const int now = position(node);
   for (int region : points_to_.regions(value)) {

@@ -24,17 +24,19 @@ class AliasAnalysis {
   int position(const Node& node) const { return spans_.at(&node).begin; }
 
   /// Whether the two may share memory. A list or tuple shares it with its elements.
-  bool may_alias(const Value* a, const Value* b) const;
+  bool may_alias(const SsaValue* a, const SsaValue* b) const;
   /// Whether `value` may refer to an input, a constant, or something that an unknown op has seen.
-  bool may_be_shared(const Value* value) const;
+  bool may_be_shared(const SsaValue* value) const;
   /// The earliest value that is certain to be the very same tensor: in-place forms return their destination.
-  const Value* original(const Value* value) const { return originals_[value] ? originals_[value] : value; }
+  const SsaValue* original(const SsaValue* value) const {
+    return originals_[value] ? originals_[value] : value;
+  }
 
   /// The nodes that may write to a region. An If or a Loop is not one itself; nodes inside it are.
   std::span<const Node* const> writers(int region) const { return regions_[region].writers; }
-  bool may_be_written(const Value* value) const;
+  bool may_be_written(const SsaValue* value) const;
   /// Whether a node that runs after `node`, on a later trip of a loop too, may write to `value`.
-  bool may_be_written_after(const Value* value, const Node& node) const;
+  bool may_be_written_after(const SsaValue* value, const Node& node) const;
   bool may_write(const Node& node) const { return !written_by(node).empty(); }
   /// Whether `node` does more than compute and write to its arguments: it raises, guards, draws random
   /// numbers, or is unknown.
@@ -45,10 +47,10 @@ class AliasAnalysis {
   bool can_delay(const Node& node, const Node& later, std::span<Node* const> along) const;
 
   /// Whether the tensor `value`, by any name with the same original(), is used after `node` has run.
-  bool is_used_after(const Value* value, const Node& node) const;
+  bool is_used_after(const SsaValue* value, const Node& node) const;
   /// Whether the memory of `value` may be observed after `node` by other means: by the caller, or through a
   /// view, list or other alias that was made before `node`.
-  bool may_be_observed_through_alias(const Value* value, const Node& node) const;
+  bool may_be_observed_through_alias(const SsaValue* value, const Node& node) const;
 
  private:
   struct Span {
@@ -58,7 +60,7 @@ class AliasAnalysis {
   /// Of the values that refer to a region and are defined up to `defined`, the one that is used last.
   struct Survivor {
     int defined;
-    const Value* original;
+    const SsaValue* original;
     int last_use;
     int last_use_of_another;  ///< The same among those with a different original.
   };
@@ -75,7 +77,7 @@ class AliasAnalysis {
   Calls calls_;
   PointsTo points_to_;
   std::unordered_map<const Node*, Span> spans_;
-  ValueTable<const Value*> originals_;
+  ValueTable<const SsaValue*> originals_;
   ValueTable<int> last_uses_;  ///< For an original, over all of its names.
   std::vector<Region> regions_;
   std::vector<const Node*> acting_;

@@ -37,7 +37,7 @@ bool has_host_row(const std::string& name) {
 }  // namespace
 
 Calls::Calls(const Graph& graph) : types_(graph) {
-  for (const Value* input : graph.inputs()) fill_in(input, tensor_type());
+  for (const SsaValue* input : graph.inputs()) fill_in(input, tensor_type());
   visit(graph);
 }
 
@@ -57,15 +57,15 @@ std::optional<size_t> Calls::destination(const Node& node, size_t index) const {
   return std::nullopt;
 }
 
-void Calls::fill_in(const Value* value, const Type& type) {
+void Calls::fill_in(const SsaValue* value, const Type& type) {
   types_[value] = value->type.kind == Kind::unknown ? &type : &value->type;
 }
 
 void Calls::visit(const Block& block) {
   for (const Node& node : block.nodes()) {
-    for (const Value* output : node.outputs()) types_[output] = &output->type;
+    for (const SsaValue* output : node.outputs()) types_[output] = &output->type;
     for (const auto& inner : node.blocks()) {
-      for (const Value* input : inner->inputs()) types_[input] = &input->type;
+      for (const SsaValue* input : inner->inputs()) types_[input] = &input->type;
       if (is_loop(node))
         for (size_t i = 0; i < node.output_count(); ++i) {
           fill_in(inner->input(i + 1), type(node.input(i + 2)));
@@ -81,11 +81,11 @@ void Calls::visit(const Block& block) {
       }
     } else if (node.kind == kinds::list_construct) {
       const bool tensors = !node.inputs().empty() && type(node.input(0)).is_tensor();
-      for (const Value* output : node.outputs())
+      for (const SsaValue* output : node.outputs())
         fill_in(output, tensors ? tensor_list_type() : any_list_type());
     } else if (node.kind == kinds::list_unpack) {
       if (node.inputs().size() == 1 && type(node.input(0)).kind == Kind::list)
-        for (const Value* output : node.outputs()) fill_in(output, type(node.input(0)).elements.at(0));
+        for (const SsaValue* output : node.outputs()) fill_in(output, type(node.input(0)).elements.at(0));
     } else if (node.blocks().empty() && node.kind != kinds::constant) {
       visit_call(node);
     }
@@ -94,7 +94,7 @@ void Calls::visit(const Block& block) {
 
 void Calls::visit_call(const Node& node) {
   std::vector<const Type*> arguments;
-  for (const Value* input : node.inputs()) arguments.push_back(types_[input]);
+  for (const SsaValue* input : node.inputs()) arguments.push_back(types_[input]);
   const std::optional<Overload> found = find_overload(node.kind, arguments);
   if (!found || node.output_count() != found->row->results) return;
 
@@ -104,7 +104,7 @@ void Calls::visit_call(const Node& node) {
     const bool on_tensors = std::any_of(arguments.begin(), arguments.end(),
                                         [](const Type* argument) { return argument->is_tensor(); });
     if (!on_tensors && has_host_row(node.kind)) return;
-    for (const Value* output : node.outputs())
+    for (const SsaValue* output : node.outputs())
       types_[output] = row.returns_list ? &tensor_list_type() : &tensor_type();
   }
   overloads_.emplace(&node, *found);

@@ -20,7 +20,7 @@ class Calls {
   /// Whether `node` calls a tensor op, in `form`.
   bool is_tensor_op(const Node& node, Form form) const;
   /// Only the kinds in it can be trusted, not dtypes or sizes.
-  const Type& type(const Value* value) const { return *types_[value]; }
+  const Type& type(const SsaValue* value) const { return *types_[value]; }
 
   /// The position among the inputs of the argument that output `index` is: the destination of an in-place
   /// or `out=` form.
@@ -29,7 +29,7 @@ class Calls {
  private:
   void visit(const Block& block);
   void visit_call(const Node& node);
-  void fill_in(const Value* value, const Type& type);
+  void fill_in(const SsaValue* value, const Type& type);
 
   ValueTable<const Type*> types_;
   std::unordered_map<const Node*, Overload> overloads_;

@@ -29,14 +29,14 @@ void copy_taken_blocks(Block& block, ValueMap& map, std::vector<Node*>& decided)
 bool remove_decided_branches(Graph& graph) {
   ValueMap map(graph);
   for (const Node* node : all_nodes(graph)) {
-    for (Value* input : node->inputs()) map[input] = input;
+    for (SsaValue* input : node->inputs()) map[input] = input;
     for (const auto& block : node->blocks())
-      for (Value* output : block->outputs()) map[output] = output;
+      for (SsaValue* output : block->outputs()) map[output] = output;
   }
   std::vector<Node*> decided;
   copy_taken_blocks(graph, map, decided);
   for (Node* branch : decided) {
-    for (Value* output : branch->outputs()) output->replace_all_uses_with(map[output]);
+    for (SsaValue* output : branch->outputs()) output->replace_all_uses_with(map[output]);
     branch->destroy();
   }
   return !decided.empty();
@@ -69,7 +69,7 @@ std::unordered_set<const Node*> live_nodes(const Graph& graph, const std::vector
     pending.pop_back();
     keep(node.block()->owner());
     for (const auto& block : node.blocks()) keep(&block->end());
-    for (const Value* input : node.inputs()) {
+    for (const SsaValue* input : node.inputs()) {
       keep(input->node());
       for (int region : points_to.regions(input)) keep_writers(region);
     }

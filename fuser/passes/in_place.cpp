@@ -35,7 +35,7 @@ class Survey {
 
   /// Whether `value` fills a whole allocation, with no gap and no overlap. Then an activation's result has
   /// the same strides in either form, and a later view or reshape cannot tell which it was.
-  bool is_dense_allocation(const Value* value, std::vector<Fact>& facts) {
+  bool is_dense_allocation(const SsaValue* value, std::vector<Fact>& facts) {
     const Layout& layout = layouts_[value];
     if (!layout.allocation || !layout.is_view) return layout.allocation != nullptr;
     const Fact of_view{value, aspect::sizes | aspect::strides},
@@ -53,7 +53,7 @@ class Survey {
 
  private:
   struct Layout {
-    const Value* allocation = nullptr;  ///< The new, dense tensor that this value is or shows, if known.
+    const SsaValue* allocation = nullptr;  ///< The new, dense tensor that this value is or shows, if known.
     bool is_view = false;
   };
 
@@ -118,8 +118,8 @@ void use_results(Block& block, const std::unordered_set<Node*>& converted, const
                  ValueMap& latest) {
   const auto update_inputs = [&](Node& node) {
     for (size_t i = 0; i < node.inputs().size(); ++i) {
-      const Value* input = node.input(i);
-      Value* result = latest[aliases.original(input)];
+      const SsaValue* input = node.input(i);
+      SsaValue* result = latest[aliases.original(input)];
       if (result && aliases.position(*input->node()) < aliases.position(*result->node()))
         node.set_input(i, result);
     }
@@ -141,7 +141,7 @@ bool in_place_to_functional(Graph& graph) {
   for (Node* node : survey.nodes) {
     if (!survey.activation(*node, Form::in_place)) continue;
     // The result is in scope only to the end of the block, so no later use could be given it.
-    const Value* tensor = node->input(0);
+    const SsaValue* tensor = node->input(0);
     if (aliases.is_used_after(tensor, node->block()->end())) continue;
     std::vector<Fact> facts;
     if (aliases.may_be_observed_through_alias(tensor, *node) || !survey.is_dense_allocation(tensor, facts))
@@ -165,7 +165,7 @@ bool functional_to_in_place(Graph& graph) {
   for (Node* node : survey.nodes) {
     const OpRow* row = survey.activation(*node, Form::functional);
     if (!row) continue;
-    const Value* tensor = node->input(0);
+    const SsaValue* tensor = node->input(0);
     if (aliases.is_used_after(tensor, *node) || aliases.may_be_observed_through_alias(tensor, *node))
       continue;
     std::vector<Fact> facts;

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int each_aspect[] = {aspect::dtype, aspect::rank, aspect::sizes, aspect::strides};
 
-bool is_graph_input(const Value* value) { return !value->node() && !value->block()->owner(); }
+bool is_graph_input(const SsaValue* value) { return !value->node() && !value->block()->owner(); }
 
 bool holds_tensors(const Datum& datum) {
   return datum.is_tensor() ||
@@ -70,7 +70,7 @@ KnownTypes::KnownTypes(const Graph& graph, const AliasAnalysis& aliases)
     : graph_(graph), aliases_(aliases), entries_(graph) {}
 
 void KnownTypes::infer_inputs() {
-  for (const Value* input : graph_.inputs()) {
+  for (const SsaValue* input : graph_.inputs()) {
     const Type& type = input->type;
     Entry& entry = entries_[input];
     if (const std::optional<Datum> number = stand_in_number(type.kind)) {
@@ -113,7 +113,7 @@ void KnownTypes::infer_branch(const Node& node) {
 
 void KnownTypes::infer_call(const Node& node) {
   std::vector<Datum> arguments;
-  for (const Value* input : node.inputs()) {
+  for (const SsaValue* input : node.inputs()) {
     if (!entries_[input].example) return;
     arguments.push_back(*entries_[input].example);
   }
@@ -132,7 +132,7 @@ void KnownTypes::infer_call(const Node& node) {
   for (size_t i = 0; i < results->size(); ++i) define(node.output(i), (*results)[i]);
 }
 
-void KnownTypes::define(const Value* value, Datum example, int at_most) {
+void KnownTypes::define(const SsaValue* value, Datum example, int at_most) {
   // A list that changes has no one example, and a write to a constant changes what it reads as.
   const bool is_constant = value->node()->kind == kinds::constant;
   if ((example.is_sequence() || is_constant) && aliases_.may_be_written(value)) return;
@@ -145,7 +145,7 @@ void KnownTypes::define(const Value* value, Datum example, int at_most) {
   }
 }
 
-std::vector<KnownTypes::Need> KnownTypes::needs(const Value* value, int wanted) const {
+std::vector<KnownTypes::Need> KnownTypes::needs(const SsaValue* value, int wanted) const {
   std::vector<Need> result;
   const Node* node = value->node();
   if (!node) return result;
@@ -157,7 +157,7 @@ std::vector<KnownTypes::Need> KnownTypes::needs(const Value* value, int wanted) 
   }
 
   std::vector<Datum> arguments;
-  for (const Value* input : node->inputs()) arguments.push_back(*entries_[input].example);
+  for (const SsaValue* input : node->inputs()) arguments.push_back(*entries_[input].example);
   const Overload* call = aliases_.calls().overload(*node);
   const unsigned dtypes = call ? dtypes_in(arguments) : 0;
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -209,10 +209,10 @@ void KnownTypes::rely_on(const Fact& fact) {
 }
 
 void KnownTypes::add_guards(Graph& graph) const {
-  std::vector<std::pair<Value*, Type>> guards;
+  std::vector<std::pair<SsaValue*, Type>> guards;
   ValueTable<Type*> guard_of(graph);
   guards.reserve(graph.input_count());
-  for (Value* input : graph.inputs()) {
+  for (SsaValue* input : graph.inputs()) {
     // The kind of a number is part of the graph's signature, and needs no guard.
     const int relied_on = entries_[input].relied_on;
     if (!relied_on || !input->type.is_tensor()) continue;

@@ -16,7 +16,7 @@ inline constexpr int dtype = 1, rank = 2, sizes = 4, strides = 8, all = 15;
 
 /// Something that a pass may want to know about a tensor.
 struct Fact {
-  const Value* value;
+  const SsaValue* value;
   int aspects;
   /// With aspect::sizes, the only size of interest.
   std::optional<size_t> dim;
@@ -43,7 +43,7 @@ class KnownTypes {
     int known = 0, relied_on = 0;
   };
   struct Need {
-    const Value* value;
+    const SsaValue* value;
     int aspects;
   };
 
@@ -51,9 +51,9 @@ class KnownTypes {
   void infer(const Block& block);
   void infer_branch(const Node& node);
   void infer_call(const Node& node);
-  void define(const Value* value, Datum example, int at_most = aspect::all);
+  void define(const SsaValue* value, Datum example, int at_most = aspect::all);
   /// What must be known of the values that `value` is computed from, for one aspect of it to be known.
-  std::vector<Need> needs(const Value* value, int wanted) const;
+  std::vector<Need> needs(const SsaValue* value, int wanted) const;
 
   const Graph& graph_;
   const AliasAnalysis& aliases_;

@@ -7,7 +7,7 @@
 namespace braze::detail {
 namespace {
 
-bool is_transpose(const Value* value) {
+bool is_transpose(const SsaValue* value) {
   return value->node() && value->node()->kind == "aten::t" && value->node()->inputs().size() == 1;
 }
 
@@ -50,11 +50,11 @@ void cancel_transposes(Graph& graph) {
   std::erase_if(products,
                 [](const Node* node) { return node->kind != "aten::linear" || node->inputs().size() < 2; });
   for (Node* product : products) {
-    Value* twice = product->input(1);
+    SsaValue* twice = product->input(1);
     if (!is_transpose(twice) || !is_transpose(twice->node()->input(0))) continue;
-    Value* once = twice->node()->input(0);
+    SsaValue* once = twice->node()->input(0);
     product->set_input(1, once->node()->input(0));
-    for (Value* transposed : {twice, once})
+    for (SsaValue* transposed : {twice, once})
       if (transposed->uses().empty()) transposed->node()->destroy();
   }
 }

@@ -11,7 +11,7 @@ namespace {
 /// The arguments of `node` with the left-out ones filled in, and how many of them no pattern may leave out.
 std::pair<std::vector<Match::Binding>, size_t> full_arguments(Node& node, const Overload* call) {
   std::vector<Match::Binding> arguments;
-  for (Value* input : node.inputs()) arguments.push_back({input});
+  for (SsaValue* input : node.inputs()) arguments.push_back({input});
   if (!call || call->form == Form::out || call->row->variadic) return {arguments, arguments.size()};
   const std::vector<Parameter>& parameters = call->row->parameters;
   for (size_t i = arguments.size(); i < parameters.size(); ++i)
@@ -44,7 +44,7 @@ std::optional<Match> Match::find(const Graph& pattern, Node& anchor, const Alias
     match.nodes_.push_back(node);
   }
   std::reverse(match.nodes_.begin(), match.nodes_.end());
-  for (const Value* input : pattern.inputs())
+  for (const SsaValue* input : pattern.inputs())
     if (!match.fits_annotation(input)) return std::nullopt;
   return match;
 }
@@ -72,7 +72,7 @@ bool Match::bind_arguments(const Node& pattern, Node& node) {
   return true;
 }
 
-bool Match::bind(const Value* pattern, Binding binding, const Block* block) {
+bool Match::bind(const SsaValue* pattern, Binding binding, const Block* block) {
   Binding& bound = bindings_[pattern];
   if (bound.value && bound.value == binding.value) return true;
   if (bound.value || bound.fallback || (pattern->node() && is_constant_node(*pattern->node()))) {
@@ -88,7 +88,7 @@ bool Match::bind(const Value* pattern, Binding binding, const Block* block) {
   return node && node->block() == block && bind_node(*pattern->node(), *node) && bound.value == binding.value;
 }
 
-bool Match::fits_annotation(const Value* pattern_input) {
+bool Match::fits_annotation(const SsaValue* pattern_input) {
   const Type& wanted = pattern_input->type;
   if (wanted.kind == Kind::unknown) return true;
   const Binding& bound = bindings_[pattern_input];
@@ -117,16 +117,16 @@ std::optional<Datum> Match::constant(const Binding& binding) const {
 }
 
 const Match::Binding& Match::named(std::string_view name) const {
-  for (const Value* input : pattern_->inputs())
+  for (const SsaValue* input : pattern_->inputs())
     if (input->name == name) return bindings_[input];
   for (const Node& node : pattern_->nodes())
-    for (const Value* output : node.outputs())
+    for (const SsaValue* output : node.outputs())
       if (output->name == name) return bindings_[output];
   fail("a filter asks for %{}, which is not in the rule's pattern", name);
 }
 
 bool Match::is_tensor(std::string_view name) const {
-  const Value* found = value(name);
+  const SsaValue* found = value(name);
   return found && aliases_->calls().type(found).is_tensor();
 }
 
@@ -145,17 +145,17 @@ const TensorType* Match::ask(const Fact& fact) {
   return type;
 }
 
-std::optional<DType> Match::dtype(const Value* value) {
+std::optional<DType> Match::dtype(const SsaValue* value) {
   const TensorType* type = ask({value, aspect::dtype});
   return type ? std::optional(type->dtype) : std::nullopt;
 }
 
-std::optional<int64_t> Match::rank(const Value* value) {
+std::optional<int64_t> Match::rank(const SsaValue* value) {
   const TensorType* type = ask({value, aspect::rank});
   return type ? std::optional(type->rank()) : std::nullopt;
 }
 
-std::optional<int64_t> Match::size(const Value* value, size_t dim) {
+std::optional<int64_t> Match::size(const SsaValue* value, size_t dim) {
   const TensorType* type = ask({value, aspect::sizes, dim});
   return type ? std::optional(type->sizes[dim]) : std::nullopt;
 }

@@ -14,7 +14,7 @@ class Match {
  public:
   /// What a value of the pattern stands for: a value of the graph, or the default of a left-out argument.
   struct Binding {
-    Value* value = nullptr;
+    SsaValue* value = nullptr;
     const Datum* fallback = nullptr;
   };
 
@@ -24,7 +24,7 @@ class Match {
                                    KnownTypes& types);
 
   /// Null for a left-out argument, and for the pattern's constants. Each throws an Error for an unknown name.
-  Value* value(std::string_view name) const { return named(name).value; }
+  SsaValue* value(std::string_view name) const { return named(name).value; }
   bool is_tensor(std::string_view name) const;
   /// The number, if it is a constant or a left-out argument's default.
   std::optional<Scalar> number(std::string_view name) const;
@@ -37,7 +37,7 @@ class Match {
   /// Whether dtype() would answer. This relies on nothing.
   bool knows_dtype(std::string_view name) const;
 
-  const Binding& binding(const Value* pattern_value) const { return bindings_[pattern_value]; }
+  const Binding& binding(const SsaValue* pattern_value) const { return bindings_[pattern_value]; }
   /// The graph's nodes, in the order of the pattern's. Constants are not among them.
   const std::vector<Node*>& nodes() const { return nodes_; }
   const std::vector<Fact>& facts() const { return facts_; }
@@ -48,15 +48,15 @@ class Match {
 
   bool bind_node(const Node& pattern, Node& node);
   bool bind_arguments(const Node& pattern, Node& node);
-  bool bind(const Value* pattern, Binding binding, const Block* block);
-  bool fits_annotation(const Value* pattern_input);
+  bool bind(const SsaValue* pattern, Binding binding, const Block* block);
+  bool fits_annotation(const SsaValue* pattern_input);
   std::optional<Datum> constant(const Binding& binding) const;
   const Binding& named(std::string_view name) const;
 
   const TensorType* ask(const Fact& fact);
-  std::optional<DType> dtype(const Value* value);
-  std::optional<int64_t> rank(const Value* value);
-  std::optional<int64_t> size(const Value* value, size_t dim);
+  std::optional<DType> dtype(const SsaValue* value);
+  std::optional<int64_t> rank(const SsaValue* value);
+  std::optional<int64_t> size(const SsaValue* value, size_t dim);
 
   const Graph* pattern_;
   const AliasAnalysis* aliases_;

@@ -34,9 +34,9 @@ bool is_unknown_op(const Node& node, const Calls& calls) {
 
 PointsTo::PointsTo(const Graph& graph, const Calls& calls) : regions_(graph) {
   add_region(true);
-  for (const Value* input : graph.inputs()) assign(input, {outside}, calls);
+  for (const SsaValue* input : graph.inputs()) assign(input, {outside}, calls);
   visit(graph, calls);
-  for (const Value* value : assigned_) normalise(regions_[value]);
+  for (const SsaValue* value : assigned_) normalise(regions_[value]);
 }
 
 void PointsTo::visit(const Block& block, const Calls& calls) {
@@ -72,11 +72,11 @@ void PointsTo::visit_loop(const Node& node, const Calls& calls) {
 void PointsTo::visit_unknown(const Node& node, const Calls& calls) {
   merge(with(regions_of(node.inputs()), outside));
   for (const auto& inner : node.blocks()) {
-    for (const Value* input : inner->inputs()) assign(input, {outside}, calls);
+    for (const SsaValue* input : inner->inputs()) assign(input, {outside}, calls);
     visit(*inner, calls);
     merge(with(regions_of(inner->outputs()), outside));
   }
-  for (const Value* output : node.outputs()) assign(output, {outside}, calls);
+  for (const SsaValue* output : node.outputs()) assign(output, {outside}, calls);
 }
 
 PointsTo::Regions PointsTo::results_of(const Node& node, size_t index, const Calls& calls) {
@@ -103,13 +103,13 @@ PointsTo::Regions PointsTo::results_of(const Node& node, size_t index, const Cal
   return {add_region()};
 }
 
-PointsTo::Regions PointsTo::regions_of(std::span<Value* const> values) const {
+PointsTo::Regions PointsTo::regions_of(std::span<SsaValue* const> values) const {
   Regions all;
-  for (const Value* value : values) all.insert(all.end(), regions_[value].begin(), regions_[value].end());
+  for (const SsaValue* value : values) all.insert(all.end(), regions_[value].begin(), regions_[value].end());
   return all;
 }
 
-void PointsTo::assign(const Value* value, Regions regions, const Calls& calls) {
+void PointsTo::assign(const SsaValue* value, Regions regions, const Calls& calls) {
   if (!may_refer_to_memory(calls.type(value))) return;
   normalise(regions);
   if (regions.size() > most_regions_per_value) {

@@ -21,7 +21,7 @@ class PointsTo {
   PointsTo(const Graph& graph, const Calls& calls);
 
   /// Sorted, and below region_limit(). Empty for numbers, strings and None.
-  std::span<const int> regions(const Value* value) const { return regions_[value]; }
+  std::span<const int> regions(const SsaValue* value) const { return regions_[value]; }
   int region_limit() const { return static_cast<int>(parents_.size()); }
   /// Whether a region outlives a call of the graph: it is `outside`, or holds a constant.
   bool is_shared(int region) const { return shared_[region]; }
@@ -33,8 +33,8 @@ class PointsTo {
   void visit_loop(const Node& node, const Calls& calls);
   void visit_unknown(const Node& node, const Calls& calls);
   Regions results_of(const Node& node, size_t index, const Calls& calls);
-  Regions regions_of(std::span<Value* const> values) const;
-  void assign(const Value* value, Regions regions, const Calls& calls);
+  Regions regions_of(std::span<SsaValue* const> values) const;
+  void assign(const SsaValue* value, Regions regions, const Calls& calls);
 
   int add_region(bool shared = false);
   int find(int region);
@@ -42,7 +42,7 @@ class PointsTo {
   void normalise(Regions& regions);
 
   ValueTable<Regions> regions_;
-  std::vector<const Value*> assigned_;
+  std::vector<const SsaValue*> assigned_;
   std::vector<int> parents_;
   std::vector<bool> shared_;
 };

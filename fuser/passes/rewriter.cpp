@@ -20,21 +20,21 @@ bool contains(const Range& range, const T& item) {
 void check_pattern(const Graph& pattern) {
   if (pattern.nodes().empty() || is_constant_node(pattern.nodes().back()))
     fail_at(pattern.end().location, "a pattern must end with an op");
-  for (const Value* input : pattern.inputs())
+  for (const SsaValue* input : pattern.inputs())
     if (input->uses().empty()) fail_at(location_of(*input), "the pattern does not use %{}", input->name);
-  for (const Value* output : pattern.outputs())
+  for (const SsaValue* output : pattern.outputs())
     if (!output->node() || is_constant_node(*output->node()) ||
         std::count(pattern.outputs().begin(), pattern.outputs().end(), output) > 1)
       fail_at(pattern.end().location,
               "a pattern can only return results of its ops, each once, but returns %{}", output->name);
 
-  const auto feeds_an_op = [&](const Value* value) {
+  const auto feeds_an_op = [&](const SsaValue* value) {
     return std::any_of(value->uses().begin(), value->uses().end(),
                        [&](const Use& use) { return use.user != &pattern.end(); });
   };
   for (const Node& node : pattern.nodes()) {
     if (is_constant_node(node)) continue;
-    const std::vector<Value*> outputs = node.outputs();
+    const std::vector<SsaValue*> outputs = node.outputs();
     if (!node.blocks().empty() || !node.attributes.empty() || outputs.empty())
       fail_at(node.location, "{} cannot be in a pattern: ops there have results, and no blocks or attributes",
               node.kind);
@@ -57,18 +57,18 @@ class Judge {
   /// Inner values stay inside, and results are not needed before the last node. The destination of an
   /// in-place op is another name for its result, which is how scripted code goes on after `y.relu_()`.
   bool is_self_contained(const Match& match) const {
-    std::vector<const Value*> results;
-    for (const Value* output : pattern_.outputs())
+    std::vector<const SsaValue*> results;
+    for (const SsaValue* output : pattern_.outputs())
       results.push_back(aliases_.original(match.binding(output).value));
     const int last = aliases_.position(*match.nodes().back());
     for (const Node* node : match.nodes())
-      for (const Value* value : node->outputs())
+      for (const SsaValue* value : node->outputs())
         for (const Use& use : value->uses())
           if (!contains(match.nodes(), use.user) &&
               (!contains(results, aliases_.original(value)) || aliases_.position(*use.user) < last))
             return false;
-    for (const Value* input : pattern_.inputs())
-      if (const Value* value = match.binding(input).value; value && contains(match.nodes(), value->node()))
+    for (const SsaValue* input : pattern_.inputs())
+      if (const SsaValue* value = match.binding(input).value; value && contains(match.nodes(), value->node()))
         return false;
     return true;
   }
@@ -88,11 +88,11 @@ class Judge {
 
   /// `x * 1` is as good as `x` only until one of them is written to.
   bool keeps_aliasing(const Match& match) const {
-    const auto is_written_later = [&](const Value* pattern_value) {
-      const Value* value = match.binding(pattern_value).value;
+    const auto is_written_later = [&](const SsaValue* pattern_value) {
+      const SsaValue* value = match.binding(pattern_value).value;
       return value && aliases_.may_be_written_after(value, *match.nodes().back());
     };
-    const std::vector<Value*> inputs = pattern_.inputs();
+    const std::vector<SsaValue*> inputs = pattern_.inputs();
     if (std::none_of(inputs.begin(), inputs.end(), is_written_later) &&
         std::none_of(pattern_.outputs().begin(), pattern_.outputs().end(), is_written_later))
       return true;
@@ -107,7 +107,7 @@ class Judge {
       typed->input(i)->type = bound.value ? aliases_.calls().type(bound.value) : bound.fallback->type();
     }
     const AliasAnalysis inside(*typed);
-    const std::vector<Value*>& results = typed->outputs();
+    const std::vector<SsaValue*>& results = typed->outputs();
     std::vector<bool> shared;
     for (size_t i = 0; i < results.size(); ++i) {
       shared.push_back(inside.may_be_shared(results[i]));
@@ -128,7 +128,7 @@ Location location_for(const Match& match) {
   return match.nodes().front()->location;
 }
 
-Value* insert_default(const Datum& fallback, Node* before, const Location& location) {
+SsaValue* insert_default(const Datum& fallback, Node* before, const Location& location) {
   Node* node = before->block()->insert(kinds::constant, before);
   node->location = location;
   if (fallback.is_sequence()) {
@@ -159,14 +159,14 @@ void replace(const Match& match, const Graph& pattern, const Graph& replacement,
       for (Node* inner : all_nodes(*block)) inner->location = location;
   }
   for (size_t i = 0; i < pattern.outputs().size(); ++i) {
-    Value* old = match.binding(pattern.outputs()[i]).value;
-    Value* fresh = map[replacement.outputs()[i]];
+    SsaValue* old = match.binding(pattern.outputs()[i]).value;
+    SsaValue* fresh = map[replacement.outputs()[i]];
     if (const Node* maker = replacement.outputs()[i]->node()) {
       fresh->name = old->name;
       if (maker->kind != kinds::constant && old->type.kind != Kind::unknown) fresh->type = old->type;
     }
     for (const Node* node : match.nodes())
-      for (Value* value : node->outputs())
+      for (SsaValue* value : node->outputs())
         if (aliases.original(value) == aliases.original(old)) value->replace_all_uses_with(fresh);
   }
   for (auto node = match.nodes().rbegin(); node != match.nodes().rend(); ++node) (*node)->destroy();
@@ -178,7 +178,7 @@ void remove_unused(Graph& graph, std::unordered_set<const Node*> constants) {
   for (auto next = nodes.rbegin(); next != nodes.rend(); ++next) {
     Node* node = *next;
     if (!constants.contains(node) || !node->output()->uses().empty()) continue;
-    for (const Value* element : node->inputs()) constants.insert(element->node());
+    for (const SsaValue* element : node->inputs()) constants.insert(element->node());
     node->destroy();
   }
 }
@@ -203,7 +203,7 @@ bool apply(const Graph& pattern, const Graph& replacement, const Rewriter::Filte
     for (const Fact& fact : match->facts()) types.rely_on(fact);
     for (const Node* node : match->nodes()) {
       taken.insert(node);
-      for (const Value* input : node->inputs())
+      for (const SsaValue* input : node->inputs())
         if (input->node() && is_constant_node(*input->node())) constants.insert(input->node());
     }
     matches.push_back(std::move(*match));

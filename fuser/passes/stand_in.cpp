@@ -27,7 +27,7 @@ class StandIn final : public TensorHandle {
   bool was_number_ = false;
 };
 
-std::optional<Datum> constant_leaf(const Value* value) {
+std::optional<Datum> constant_leaf(const SsaValue* value) {
   const Node* node = value->node();
   if (!node || node->kind != kinds::constant || node->attribute<Elided>("value")) return std::nullopt;
   return constant_datum(*node, [&](const HostTensor& tensor) {
@@ -46,10 +46,10 @@ std::optional<Datum> stand_in_number(Kind kind) {
   return std::nullopt;
 }
 
-std::optional<Datum> constant_of(const Value* value) {
+std::optional<Datum> constant_of(const SsaValue* value) {
   if (!value->node() || value->node()->kind != kinds::list_construct) return constant_leaf(value);
   std::vector<Datum> items;
-  for (const Value* element : value->node()->inputs()) {
+  for (const SsaValue* element : value->node()->inputs()) {
     const std::optional<Datum> item = constant_leaf(element);
     if (!item) return std::nullopt;
     items.push_back(*item);
@@ -78,7 +78,7 @@ std::optional<std::vector<Datum>> try_call(const Node& node, const Overload& ove
     }
     const Expansion expansion(node, overload, arguments);
     std::vector<Datum> results;
-    for (const Value* output : expansion.graph.outputs()) results.push_back(stand_in(output->tensor()));
+    for (const SsaValue* output : expansion.graph.outputs()) results.push_back(stand_in(output->tensor()));
     if (overload.row->returns_list) return std::vector{Datum::list(std::move(results))};
     return results;
   } catch (const Error&) {

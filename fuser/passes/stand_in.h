@@ -18,7 +18,7 @@ Datum stand_in(TensorType type);
 std::optional<Datum> stand_in_number(Kind kind);
 
 /// What `value` holds when it is defined, if it is a constant or a list that is built of constants.
-std::optional<Datum> constant_of(const Value* value);
+std::optional<Datum> constant_of(const SsaValue* value);
 /// Whether two results of constant_of, or defaults of parameters, have the same kind and bits.
 bool same_constant(const Datum& a, const Datum& b);
 

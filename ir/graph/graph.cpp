@@ -5,8 +5,8 @@
 namespace braze::detail {
 namespace {
 
-std::vector<Value*> pointers(const std::vector<std::unique_ptr<Value>>& values) {
-  std::vector<Value*> result;
+std::vector<SsaValue*> pointers(const std::vector<std::unique_ptr<SsaValue>>& values) {
+  std::vector<SsaValue*> result;
   result.reserve(values.size());
   for (const auto& value : values) result.push_back(value.get());
   return result;
@@ -21,15 +21,15 @@ const T& constant_argument(const Node& node, size_t index) {
 }
 
 void copy_contents(const Block& from, Block& to, ValueMap& map) {
-  for (const Value* input : from.inputs()) map[input] = copy_input(*input, to);
+  for (const SsaValue* input : from.inputs()) map[input] = copy_input(*input, to);
   for (const Node& node : from.nodes()) copy_node(node, to, map);
-  for (const Value* output : from.outputs()) to.add_output(map[output]);
+  for (const SsaValue* output : from.outputs()) to.add_output(map[output]);
   to.end().location = from.end().location;
 }
 
 }  // namespace
 
-void Value::replace_all_uses_with(Value* other) {
+void SsaValue::replace_all_uses_with(SsaValue* other) {
   if (other == this) return;
   for (const Use& use : uses_) {
     use.user->inputs_[use.index] = other;
@@ -45,13 +45,13 @@ Node* Node::next() const {
   return after == block_->nodes_.end() ? &block_->end_ : &*after;
 }
 
-std::span<Value* const> Node::operands() const {
+std::span<SsaValue* const> Node::operands() const {
   size_t count = 0;
   while (count < inputs_.size() && inputs_[count]->type.is_tensor()) ++count;
   return {inputs_.data(), count};
 }
 
-void Node::add_input(Value* value) {
+void Node::add_input(SsaValue* value) {
   if (inputs_.empty()) {  // Most nodes have so few, and allocation is the larger part of planning.
     inputs_.reserve(3);
     use_positions_.reserve(6);
@@ -75,7 +75,7 @@ void Node::drop_use(size_t index) {
   uses.pop_back();
 }
 
-void Node::set_input(size_t index, Value* value) {
+void Node::set_input(size_t index, SsaValue* value) {
   if (inputs_.at(index) == value) return;
   drop_use(index);
   inputs_[index] = value;
@@ -83,16 +83,16 @@ void Node::set_input(size_t index, Value* value) {
 }
 
 void Node::remove_input(size_t index) {
-  const std::vector<Value*> later(inputs_.begin() + index + 1, inputs_.end());
+  const std::vector<SsaValue*> later(inputs_.begin() + index + 1, inputs_.end());
   for (; inputs_.size() > index; inputs_.pop_back()) drop_use(inputs_.size() - 1);
-  for (Value* value : later) add_input(value);
+  for (SsaValue* value : later) add_input(value);
 }
 
-std::vector<Value*> Node::outputs() const { return pointers(outputs_); }
+std::vector<SsaValue*> Node::outputs() const { return pointers(outputs_); }
 
-Value* Node::add_output(Type type) {
+SsaValue* Node::add_output(Type type) {
   const int id = block_->graph().id_limit_++;
-  return outputs_.emplace_back(std::make_unique<Value>(id, block_, this, std::move(type))).get();
+  return outputs_.emplace_back(std::make_unique<SsaValue>(id, block_, this, std::move(type))).get();
 }
 
 Block* Node::add_block() {
@@ -131,11 +131,11 @@ void Node::destroy() {
   block_->nodes_.erase(position_);
 }
 
-std::vector<Value*> Block::inputs() const { return pointers(inputs_); }
+std::vector<SsaValue*> Block::inputs() const { return pointers(inputs_); }
 
-Value* Block::add_input(Type type, std::string name) {
-  Value* input =
-      inputs_.emplace_back(std::make_unique<Value>(graph_->id_limit_++, this, nullptr, std::move(type)))
+SsaValue* Block::add_input(Type type, std::string name) {
+  SsaValue* input =
+      inputs_.emplace_back(std::make_unique<SsaValue>(graph_->id_limit_++, this, nullptr, std::move(type)))
           .get();
   input->name = std::move(name);
   return input;
@@ -155,18 +155,18 @@ Node* copy_node(const Node& node, Block& block, ValueMap& map, Node* before) {
   copy->pointwise = node.pointwise;
   copy->reduction = node.reduction;
   copy->attributes = node.attributes;
-  for (const Value* input : node.inputs()) copy->add_input(map[input]);
+  for (const SsaValue* input : node.inputs()) copy->add_input(map[input]);
   for (const auto& inner : node.blocks()) copy_contents(*inner, *copy->add_block(), map);
   for (size_t i = 0; i < node.output_count(); ++i) {
-    const Value* output = node.output(i);
+    const SsaValue* output = node.output(i);
     map[output] = copy->add_output(output->type);
     map[output]->name = output->name;
   }
   return copy;
 }
 
-Value* copy_input(const Value& input, Block& block) {
-  Value* copy = block.add_input(input.type, input.name);
+SsaValue* copy_input(const SsaValue& input, Block& block) {
+  SsaValue* copy = block.add_input(input.type, input.name);
   copy->declared = std::make_unique<Location>(location_of(input));
   return copy;
 }
@@ -178,12 +178,12 @@ std::unique_ptr<Graph> copy_graph(const Graph& graph) {
   return copy;
 }
 
-Location location_of(const Value& value) {
+Location location_of(const SsaValue& value) {
   if (value.node()) return value.node()->location;
   return value.declared ? *value.declared : Location{};
 }
 
-std::string argument_name(const Value& input) {
+std::string argument_name(const SsaValue& input) {
   const std::string& name = input.name;
   const size_t dot = name.rfind('.');
   const bool numbered = dot != std::string::npos && dot > 0 && dot + 1 < name.size() &&

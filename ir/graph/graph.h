@@ -48,12 +48,12 @@ struct Use {
   int index;
 };
 
-class Value {
+class SsaValue {
  public:
-  Value(int id, Block* block, Node* node, Type type)
+  SsaValue(int id, Block* block, Node* node, Type type)
       : type(std::move(type)), id_(id), block_(block), node_(node) {}
-  Value(const Value&) = delete;
-  Value& operator=(const Value&) = delete;
+  SsaValue(const SsaValue&) = delete;
+  SsaValue& operator=(const SsaValue&) = delete;
 
   Type type;
   /// Without the `%`. May be empty or repeated: the printer makes names unique.
@@ -72,7 +72,7 @@ class Value {
   /// The primitive that makes this value; none for an input.
   Prim prim() const;
 
-  void replace_all_uses_with(Value* other);
+  void replace_all_uses_with(SsaValue* other);
 
  private:
   friend class Node;
@@ -102,18 +102,18 @@ class Node {
   Node* next() const;
   bool is(Pointwise op) const { return prim == Prim::pointwise && pointwise == op; }
 
-  const std::vector<Value*>& inputs() const { return inputs_; }
-  Value* input(size_t index) const { return inputs_.at(index); }
+  const std::vector<SsaValue*>& inputs() const { return inputs_; }
+  SsaValue* input(size_t index) const { return inputs_.at(index); }
   /// A primitive's tensor operands: the leading inputs that are tensors.
-  std::span<Value* const> operands() const;
-  void add_input(Value* value);
-  void set_input(size_t index, Value* value);
+  std::span<SsaValue* const> operands() const;
+  void add_input(SsaValue* value);
+  void set_input(size_t index, SsaValue* value);
   void remove_input(size_t index);
 
   size_t output_count() const { return outputs_.size(); }
-  Value* output(size_t index = 0) const { return outputs_.at(index).get(); }
-  std::vector<Value*> outputs() const;
-  Value* add_output(Type type);
+  SsaValue* output(size_t index = 0) const { return outputs_.at(index).get(); }
+  std::vector<SsaValue*> outputs() const;
+  SsaValue* add_output(Type type);
 
   const std::vector<std::unique_ptr<Block>>& blocks() const { return blocks_; }
   Block* add_block();
@@ -137,16 +137,16 @@ class Node {
 
  private:
   friend class Block;
-  friend class Value;
+  friend class SsaValue;
   void add_use(size_t index);
   void drop_use(size_t index);
   void drop_all_uses();
 
   Block* block_;
   std::list<Node>::iterator position_;
-  std::vector<Value*> inputs_;
+  std::vector<SsaValue*> inputs_;
   std::vector<int> use_positions_;  ///< Of each input's Use in its value's list, so that it drops at once.
-  std::vector<std::unique_ptr<Value>> outputs_;
+  std::vector<std::unique_ptr<SsaValue>> outputs_;
   std::vector<std::unique_ptr<Block>> blocks_;
 };
 
@@ -159,12 +159,12 @@ class Block {
   Node* owner() const { return owner_; }
 
   size_t input_count() const { return inputs_.size(); }
-  Value* input(size_t index) const { return inputs_.at(index).get(); }
-  std::vector<Value*> inputs() const;
-  Value* add_input(Type type, std::string name = {});
+  SsaValue* input(size_t index) const { return inputs_.at(index).get(); }
+  std::vector<SsaValue*> inputs() const;
+  SsaValue* add_input(Type type, std::string name = {});
 
-  const std::vector<Value*>& outputs() const { return end_.inputs(); }
-  void add_output(Value* value) { end_.add_input(value); }
+  const std::vector<SsaValue*>& outputs() const { return end_.inputs(); }
+  void add_output(SsaValue* value) { end_.add_input(value); }
   /// The node that uses the outputs. It is not among nodes().
   Node& end() { return end_; }
   const Node& end() const { return end_; }
@@ -179,7 +179,7 @@ class Block {
   friend class Node;
   Graph* graph_;
   Node* owner_;
-  std::vector<std::unique_ptr<Value>> inputs_;
+  std::vector<std::unique_ptr<SsaValue>> inputs_;
   std::list<Node> nodes_;
   Node end_;
 };
@@ -197,15 +197,15 @@ class Graph : public Block {
   int id_limit_ = 0;
 };
 
-inline Prim Value::prim() const { return node_ ? node_->prim : Prim::none; }
+inline Prim SsaValue::prim() const { return node_ ? node_->prim : Prim::none; }
 
 /// What each value of one graph became, in another graph or in a pass's own terms.
 template <class T>
 class ValueTable {
  public:
   explicit ValueTable(const Graph& graph) : entries_(graph.id_limit()) {}
-  T& operator[](const Value* value) { return entries_[value->id()].value; }
-  const T& operator[](const Value* value) const { return entries_[value->id()].value; }
+  T& operator[](const SsaValue* value) { return entries_[value->id()].value; }
+  const T& operator[](const SsaValue* value) const { return entries_[value->id()].value; }
 
  private:
   struct Entry {  // Keeps a table of bools from becoming a bit vector.
@@ -214,17 +214,17 @@ class ValueTable {
   std::vector<Entry> entries_;
 };
 
-using ValueMap = ValueTable<Value*>;
+using ValueMap = ValueTable<SsaValue*>;
 
 /// Copies `node`, blocks included, into `block`; reads its inputs through `map` and enters its outputs there.
 Node* copy_node(const Node& node, Block& block, ValueMap& map, Node* before = nullptr);
 /// Adds a copy of `input` (type, name and location) to the inputs of `block`.
-Value* copy_input(const Value& input, Block& block);
+SsaValue* copy_input(const SsaValue& input, Block& block);
 std::unique_ptr<Graph> copy_graph(const Graph& graph);
 
 /// Where `value` is defined, for errors.
-Location location_of(const Value& value);
+Location location_of(const SsaValue& value);
 /// The name under which callers pass an input: `x` for `%x.1`.
-std::string argument_name(const Value& input);
+std::string argument_name(const SsaValue& input);
 
 }  // namespace braze::detail

@@ -79,14 +79,14 @@ Guards::Guards(Graph& graph) : graph_(graph) {
   if (first != graph.nodes().end()) before_ = &*first;
 }
 
-Node& Guards::insert(Value* input) {
+Node& Guards::insert(SsaValue* input) {
   Node& guard = *graph_.insert(kinds::guard, before_);
   guard.location = location_of(*input);
   guard.add_input(input);
   return guard;
 }
 
-void Guards::on_type(Value* input, const Type& type) {
+void Guards::on_type(SsaValue* input, const Type& type) {
   if (!type.has_dtype && !type.has_rank) return;
   for (const auto& [user, index] : input->uses())
     if (user->kind == kinds::guard && user->block() == &graph_ && index == 0 && implies(*user, type)) return;
@@ -96,23 +96,23 @@ void Guards::on_type(Value* input, const Type& type) {
   if (type.has_strides && type.tensor.rank() > 0) guard.set_attribute("strides", type.tensor.strides);
 }
 
-void Guards::on_kind(Value* input, Kind kind) {
+void Guards::on_kind(SsaValue* input, Kind kind) {
   Node& guard = insert(input);
   if (kind == Kind::none) guard.set_attribute("none", Scalar(1));
   if (Type(kind).is_number()) guard.set_attribute("number", to_string(Type(kind)));
 }
 
-void Guards::on_value(Value* input, const Datum& value) {
+void Guards::on_value(SsaValue* input, const Datum& value) {
   if (value.is_none()) return on_kind(input, Kind::none);
   insert(input).set_attribute("value",
                               value.is_number() ? Attribute(value.number()) : Attribute(value.string()));
 }
 
-void Guards::on_overlap(const std::vector<Value*>& exclusive, const std::vector<Value*>& others) {
-  std::vector<Value*> operands;
-  std::unordered_set<const Value*> seen;
-  const auto append = [&](const std::vector<Value*>& values) {
-    for (Value* value : values)
+void Guards::on_overlap(const std::vector<SsaValue*>& exclusive, const std::vector<SsaValue*>& others) {
+  std::vector<SsaValue*> operands;
+  std::unordered_set<const SsaValue*> seen;
+  const auto append = [&](const std::vector<SsaValue*>& values) {
+    for (SsaValue* value : values)
       if (seen.insert(value).second) operands.push_back(value);
     return std::ssize(operands);
   };
@@ -120,7 +120,7 @@ void Guards::on_overlap(const std::vector<Value*>& exclusive, const std::vector<
   if (count == 0 || append(others) < 2) return;
   Node& guard = insert(operands[0]);
   guard.set_attribute("disjoint", Scalar(count));
-  for (Value* other : std::span(operands).subspan(1)) guard.add_input(other);
+  for (SsaValue* other : std::span(operands).subspan(1)) guard.add_input(other);
 }
 
 void Guards::against_gradients() {

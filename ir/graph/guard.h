@@ -23,20 +23,20 @@ class Guards {
   explicit Guards(Graph& graph);
 
   /// That the tensor `input` has the known parts of `type`.
-  void on_type(Value* input, const Type& type);
+  void on_type(SsaValue* input, const Type& type);
   /// That `input` is a tensor, None, or a number of this kind; Kind::number stands for any.
-  void on_kind(Value* input, Kind kind);
+  void on_kind(SsaValue* input, Kind kind);
   /// That `input` is this number, string or None.
-  void on_value(Value* input, const Datum& value);
+  void on_value(SsaValue* input, const Datum& value);
   /// That each of `exclusive` shares no memory with any other value of either list. Repeats are ignored.
-  void on_overlap(const std::vector<Value*>& exclusive, const std::vector<Value*>& others);
+  void on_overlap(const std::vector<SsaValue*>& exclusive, const std::vector<SsaValue*>& others);
   /// For a graph that has lost its detach and with_gradient nodes, and whose gradients would be wrong.
   void against_gradients();
   /// For a graph whose gradients would be wrong for the reason `why`, which arises at `where`.
   void against_gradients(const std::string& why, const Location& where);
 
  private:
-  Node& insert(Value* input);
+  Node& insert(SsaValue* input);
 
   Graph& graph_;
   Node* before_ = nullptr;  ///< The first other node, if there was one.

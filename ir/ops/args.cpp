@@ -31,7 +31,7 @@ Expr sequence_to_expr(Builder& builder, const Datum& sequence,
     for (const Datum& item : items) values.push_back(item.number().to_int());
     return builder.constant(values);
   }
-  std::vector<Value*> elements;
+  std::vector<SsaValue*> elements;
   for (const Datum& item : items) elements.push_back(to_expr(builder, item, place).value());
   return builder.wrap(builder.node(kinds::list_construct, elements)->add_output(sequence.type()));
 }
@@ -79,7 +79,7 @@ std::vector<Expr> elements_of(Expr sequence) {
   } else if (const auto* reals = constant_of<std::vector<double>>(sequence)) {
     for (double value : *reals) elements.push_back(sequence.builder().constant(Scalar(value)));
   } else if (node && (node->kind == kinds::list_construct || node->kind == kinds::tuple_construct)) {
-    for (Value* input : node->inputs()) elements.push_back(sequence.builder().wrap(input));
+    for (SsaValue* input : node->inputs()) elements.push_back(sequence.builder().wrap(input));
   } else {
     not_a_constant(sequence, "a list");
   }

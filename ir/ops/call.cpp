@@ -30,7 +30,7 @@ Args bind_arguments(Builder& builder, const OpRow& row, std::span<const Expr> ar
 /// `result`, in memory that nothing else shows. Values from `first_new` on were made by this call. The memory
 /// is dense, unless the definition chose a layout by writing to that very view.
 Expr owned(Expr result, int first_new) {
-  const Value* root = view_root(result.value());
+  const SsaValue* root = view_root(result.value());
   const Prim prim = root->prim();
   const bool is_source =
       prim == Prim::literal || prim == Prim::number || prim == Prim::iota || prim == Prim::random_key;
@@ -45,7 +45,7 @@ Expr owned(Expr result, int first_new) {
 bool shows(Expr result, Expr operand) {
   if (!operand.is_tensor())
     return std::ranges::any_of(elements_of(operand), [&](Expr element) { return shows(result, element); });
-  const Value* value = result.value();
+  const SsaValue* value = result.value();
   while (value != operand.value() && is_view(value->prim())) value = value->node()->input(0);
   return value == operand.value();
 }

@@ -9,11 +9,11 @@ namespace {
 
 /// How a value of an expansion shows the memory of `root`.
 struct Alias {
-  const Value* root;
+  const SsaValue* root;
   bool is_view = false, is_detached = false;
 };
 
-Alias alias_of(const Value* value) {
+Alias alias_of(const SsaValue* value) {
   Alias alias{value};
   for (; is_view(alias.root->prim()) || alias.root->prim() == Prim::copy;
        alias.root = alias.root->node()->input(0)) {
@@ -87,14 +87,14 @@ void GradientFlow::note(const Overload& overload, std::span<const Datum> argumen
   ValueTable<int> objects(expansion);
   std::vector<int> sources;
   for (size_t i = 0; i < operands.size(); ++i) {
-    const Value* input = expansion.input(i);
+    const SsaValue* input = expansion.input(i);
     objects[input] = object_of(operands[i]);
     if (is_floating(input->tensor().dtype) && (!is_exact || !input->uses().empty()))
       sources.push_back(objects[input]);
   }
 
   for (const Node& node : expansion.nodes()) {
-    const Value* root = node.prim == Prim::copy ? alias_of(node.input(0)).root : nullptr;
+    const SsaValue* root = node.prim == Prim::copy ? alias_of(node.input(0)).root : nullptr;
     if (!root || root->node()) continue;
     // Running statistics are the only other writes, and they pass no gradient on.
     if (overload.form != Form::functional && is_floating(root->tensor().dtype))

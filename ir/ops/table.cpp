@@ -171,7 +171,7 @@ std::optional<Overload> find_overload(std::string_view name, Types arguments) {
 std::optional<Overload> find_overload(const Node& node) {
   std::vector<const Type*> types;
   types.reserve(node.inputs().size());
-  for (const Value* input : node.inputs()) types.push_back(&input->type);
+  for (const SsaValue* input : node.inputs()) types.push_back(&input->type);
   return find_overload(node.kind, types);
 }
 

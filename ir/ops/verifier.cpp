@@ -12,7 +12,7 @@ void require(bool ok, const Node& node, fmt::format_string<Args...> format, Args
   if (!ok) fail_at(node.location, "{} {}", node.kind, fmt::format(format, std::forward<Args>(args)...));
 }
 
-std::string label(const Value& value) {
+std::string label(const SsaValue& value) {
   return value.name.empty() ? fmt::format("value {}", value.id()) : "%" + value.name;
 }
 
@@ -90,19 +90,19 @@ class Verifier {
   explicit Verifier(const Graph& graph) : graph_(graph), visible_(graph), uses_seen_(graph) {}
 
   void verify_block(const Block& block) {
-    std::vector<Value*> defined = block.inputs();
-    for (const Value* input : defined) visible_[input] = true;
+    std::vector<SsaValue*> defined = block.inputs();
+    for (const SsaValue* input : defined) visible_[input] = true;
     for (const Node& node : block.nodes()) {
       verify_inputs(node);
       verify_structure(node);
       for (const auto& inner : node.blocks()) verify_block(*inner);
-      for (Value* output : node.outputs()) {
+      for (SsaValue* output : node.outputs()) {
         visible_[output] = true;
         defined.push_back(output);
       }
     }
     verify_inputs(block.end());
-    for (const Value* value : defined) {
+    for (const SsaValue* value : defined) {
       visible_[value] = false;
       verify_uses(*value);
     }
@@ -110,7 +110,7 @@ class Verifier {
 
  private:
   void verify_inputs(const Node& node) {
-    for (const Value* input : node.inputs()) {
+    for (const SsaValue* input : node.inputs()) {
       require(input && &input->block()->graph() == &graph_, node, "uses a value of another graph");
       if (!visible_[input])
         require(false, node, "uses {}, which is not defined at this point", label(*input));
@@ -118,7 +118,7 @@ class Verifier {
     }
   }
 
-  void verify_uses(const Value& value) {
+  void verify_uses(const SsaValue& value) {
     const auto is_real = [&](const Use& use) {
       return use.index < use.user->inputs().size() && use.user->input(use.index) == &value;
     };

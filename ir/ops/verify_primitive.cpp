@@ -16,7 +16,7 @@ void require(bool ok, std::string_view what) {
 void require_inputs(const Node& node, size_t operands, size_t arguments) {
   if (node.operands().size() != operands || node.inputs().size() != operands + arguments)
     fail("needs {} tensors and {} other inputs", operands, arguments);
-  for (const Value* operand : node.operands())
+  for (const SsaValue* operand : node.operands())
     require(operand->type.is_complete(), "needs exactly typed operands");
 }
 
@@ -127,7 +127,7 @@ TensorType indexing_type(const Node& node) {
               dims.size() == indices_of(node).size(),
           "needs sorted dimensions, and an index for each");
   std::vector<Shape> sizes;
-  for (const Value* index : indices_of(node)) {
+  for (const SsaValue* index : indices_of(node)) {
     require(index->tensor().dtype == DType::i64 && index->tensor().rank() == x.rank(),
             "needs Long indices of its operand's rank");
     sizes.push_back(index->tensor().sizes);

@@ -74,7 +74,7 @@ class GraphParser {
     return declaration;
   }
 
-  void define(const Declaration& declaration, Value* value) {
+  void define(const Declaration& declaration, SsaValue* value) {
     value->name = declaration.name;
     if (const auto [earlier, is_new] = visible_.emplace(declaration.name, value); !is_new)
       fail_at(scanner_.locate(declaration.mark), "%{} is already defined, on line {}", declaration.name,
@@ -82,7 +82,7 @@ class GraphParser {
     defined_.push_back(declaration.name);
   }
 
-  Value* parse_use() {
+  SsaValue* parse_use() {
     const size_t mark = scanner_.mark();
     const std::string_view name = parse_name();
     const auto found = visible_.find(name);
@@ -103,7 +103,7 @@ class GraphParser {
     while (!scanner_.accept(")")) {
       const Location location = scanner_.here();
       const Declaration declaration = parse_declaration();
-      Value* input = block.add_input(declaration.type);
+      SsaValue* input = block.add_input(declaration.type);
       input->declared = std::make_unique<Location>(location);
       define(declaration, input);
       scanner_.accept(",");
@@ -225,7 +225,7 @@ class GraphParser {
 
   Scanner& scanner_;
   Census& census_;
-  std::unordered_map<std::string_view, Value*> visible_;
+  std::unordered_map<std::string_view, SsaValue*> visible_;
   std::vector<std::string_view> defined_;  ///< The visible names, in order of definition.
   std::vector<Node*> callers_;             ///< Nodes that wait for a `with` section.
   std::shared_ptr<const std::string> last_origin_;

@@ -23,14 +23,14 @@ class Namer {
 
  private:
   void claim(const Block& block) {
-    for (const Value* input : block.inputs()) claim(input);
+    for (const SsaValue* input : block.inputs()) claim(input);
     for (const Node& node : block.nodes()) {
-      for (const Value* output : node.outputs()) claim(output);
+      for (const SsaValue* output : node.outputs()) claim(output);
       for (const auto& inner : node.blocks()) claim(*inner);
     }
   }
 
-  void claim(const Value* value) {
+  void claim(const SsaValue* value) {
     std::string name = value->name;
     std::replace_if(name.begin(), name.end(), [](char c) { return !is_name_character(c); }, '_');
     if (!name.empty() && taken_.insert(name).second)
@@ -53,7 +53,7 @@ class Namer {
   ValueTable<std::string> names_;
   std::unordered_set<std::string> taken_;
   std::unordered_map<std::string, int> counters_;
-  std::vector<std::pair<const Value*, std::string>> waiting_;
+  std::vector<std::pair<const SsaValue*, std::string>> waiting_;
 };
 
 class Printer {
@@ -74,15 +74,15 @@ class Printer {
  private:
   void indent(size_t level) { text_.append(2 * level, ' '); }
 
-  void print_declarations(const std::vector<Value*>& values, std::string_view separator) {
-    for (const Value* value : values) {
+  void print_declarations(const std::vector<SsaValue*>& values, std::string_view separator) {
+    for (const SsaValue* value : values) {
       if (value != values.front()) text_ += separator;
       text_ += '%' + names_[value];
       if (value->type.kind != Kind::unknown) text_ += " : " + to_string(value->type);
     }
   }
 
-  void print_uses(const std::vector<Value*>& values) {
+  void print_uses(const std::vector<SsaValue*>& values) {
     text_ += '(';
     for (size_t i = 0; i < values.size(); ++i) text_ += (i > 0 ? ", %" : "%") + names_[values[i]];
     text_ += ')';

@@ -33,8 +33,8 @@ void check_output(size_t index, const Type& result, const Datum& output) {
 }
 
 /// Whether `result` shows all of a new tensor, whose memory could as well be that of `output`.
-bool has_same_memory(Value* result, const Datum& output) {
-  const Value* root = view_root(result);
+bool has_same_memory(SsaValue* result, const Datum& output) {
+  const SsaValue* root = view_root(result);
   const TensorType& type = Tensor::type_of(output);
   const std::optional<Window> window = stored_window(result);
   if (!root->node() || !window || alignment_of(output) < 16 || type.numel() == 0 ||
@@ -45,9 +45,9 @@ bool has_same_memory(Value* result, const Datum& output) {
   return true;
 }
 
-const Function& copy_function() {
+const Executor& copy_function() {
   const ForkDelay delay;
-  static const Function& function = *new Function(
+  static const Executor& function = *new Executor(
       parse_graph("graph(%to : Tensor, %from : Tensor):\n  %done : Tensor = aten::copy_(%to, %from)\n"
                   "  return (%done)\n"));
   return function;
@@ -85,13 +85,13 @@ Destinations::Destinations(std::span<const Datum> given, LeafList& leaves)
 
 Delivery::Delivery(Lowering& lowering, const Destinations& destinations) {
   Graph& graph = lowering.graph();
-  const std::vector<Value*> results = graph.outputs();
+  const std::vector<SsaValue*> results = graph.outputs();
   const std::span<const Datum> outputs = destinations.outputs;
   const size_t arguments = graph.input_count();
   check_count(results.size(), outputs);
   std::vector<bool> taken(arguments + outputs.size());
   for (const int position : lowering.written()) taken[position] = true;
-  std::unordered_map<const Value*, int> showings;
+  std::unordered_map<const SsaValue*, int> showings;
   for (size_t i = 0; i < outputs.size(); ++i) {
     check_output(i, results[i]->type, outputs[i]);
     if (outputs[i].is_none()) continue;

@@ -3,12 +3,12 @@
 #include <span>
 #include <vector>
 
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 #include "runtime/compile/layout.h"
 #include "runtime/compile/lowering.h"
 #include "runtime/exec/leaves.h"
 
-// Results that go to the caller's tensors: Function::call_into.
+// Results that go to the caller's tensors: Executor::call_into.
 
 namespace braze::detail {
 

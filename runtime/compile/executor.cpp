@@ -5,6 +5,7 @@
 
 #include "fuser/lower/host_steps.h"
 #include "ir/ops/inner_gradients.h"
+#include "ir/ops/verifier.h"
 #include "runtime/compile/destinations.h"
 #include "runtime/compile/lowering.h"
 #include "runtime/compile/split.h"
@@ -98,7 +99,58 @@ void append_ints(std::pmr::string& key, const Ints& values) {
   key.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(int));
 }
 
+/// Where a tensor in `datum` is that `device` cannot use; null if there is no such one.
+const Device* other_device(const Datum& datum, const Device& device) {
+  if (datum.is_tensor()) {
+    const Device& home = Tensor::device_of(datum);
+    return &home == &device || home.name() == device.name() ? nullptr : &home;
+  }
+  if (datum.is_sequence())
+    for (const Datum& item : datum.items())
+      if (const Device* other = other_device(item, device)) return other;
+  return nullptr;
+}
+
+void check_devices(std::span<const Datum> data, std::string_view what, const Device& device) {
+  for (size_t i = 0; i < data.size(); ++i)
+    if (const Device* other = other_device(data[i], device))
+      fail("{} {} is on {}, but the call is on {}", what, i, other->name(), device.name());
+}
+
+void check_outputs(std::span<const Datum> outputs, const Device& device) {
+  check_devices(outputs, "output", device);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    if (outputs[i].is_tensor() && Tensor::storage_of(outputs[i]).is_read_only())
+      fail("the memory of output {} is read-only", i);
+}
+
+/// Checks the arguments and readies the report.
+struct OutermostCall {
+  OutermostCall(const Graph& graph, std::span<const Datum> arguments, Device& device, Report* report)
+      : call{device, report} {
+    if (arguments.size() != graph.input_count())
+      fail("the graph takes {} arguments, but got {}", graph.input_count(), arguments.size());
+    for (size_t i = 0; i < arguments.size(); ++i)
+      if (const Device* other = other_device(arguments[i], device))
+        fail_at(location_of(*graph.input(i)), "%{} is on {}, but the call is on {}", graph.input(i)->name,
+                other->name(), device.name());
+    append_leaves(arguments, leaves);
+    if (report) report->written.assign(leaves.size(), false);
+    call.leaves = leaves;
+  }
+
+  CallMemory memory;
+  LeafList leaves{&memory};
+  Call call;
+};
+
 }  // namespace
+
+Executor::Executor(std::shared_ptr<const Graph> graph, const Options& options)
+    : Executor(std::move(graph), options, {}) {
+  const ForkDelay delay;
+  verify(*graph_);
+}
 
 Executor::Executor(std::shared_ptr<const Graph> graph, const Options& options, Execution execution,
                    bool single_op)
@@ -113,11 +165,11 @@ Executor::Executor(std::shared_ptr<const Graph> graph, const Options& options, E
 
 Executor::~Executor() = default;
 
-std::vector<Datum> Executor::run(const std::vector<Datum>& arguments, const Call& given_call) {
+std::vector<Datum> Executor::run(const std::vector<Datum>& arguments, const Call& given_call) const {
   std::optional<SteadyCall> steady;
   // What follows a split is a graph of its own, which may be split again: a loop, so as not to recurse.
   std::vector<Datum> rest;
-  for (Executor* piece = this;;) {
+  for (const Executor* piece = this;;) {
     const std::vector<Datum>& given = piece == this ? arguments : rest;
     std::shared_ptr<const Route> route;
     if (!piece->changes_list_) {
@@ -133,11 +185,15 @@ std::vector<Datum> Executor::run(const std::vector<Datum>& arguments, const Call
   }
 }
 
-ResultsAndGradients Executor::differentiate(const std::vector<Datum>& arguments, const std::vector<int>& wrt,
-                                            const std::vector<Datum>& cotangents, const Call& call) {
+ResultsAndGradients Executor::call_with_gradients(const std::vector<Datum>& arguments,
+                                                  const std::vector<int>& wrt,
+                                                  const std::vector<Datum>& cotangents, Device& device,
+                                                  Report* report) const {
+  const OutermostCall outermost(graph(), arguments, device, report);
+  check_devices(cotangents, "cotangent", device);
   const Gradients gradients{wrt, cotangents};
   ResultsAndGradients outcome;
-  if (const std::shared_ptr<const Route> route = run_whole(arguments, &gradients, call, outcome))
+  if (const std::shared_ptr<const Route> route = run_whole(arguments, &gradients, outermost.call, outcome))
     fail_at(route->stop->location,
             "cannot differentiate {} here: it relies on arguments that share memory being apart",
             route->stop->kind);
@@ -146,7 +202,7 @@ ResultsAndGradients Executor::differentiate(const std::vector<Datum>& arguments,
 
 std::shared_ptr<const Route> Executor::run_whole(const std::vector<Datum>& arguments,
                                                  const Gradients* gradients, const Call& call,
-                                                 ResultsAndGradients& outcome) {
+                                                 ResultsAndGradients& outcome) const {
   std::vector<Datum> with_answers;
   for (const std::vector<Datum>* given = &arguments;; given = &with_answers) {
     // On the heap, since pieces recurse as deeply as blocks nest.
@@ -173,43 +229,52 @@ std::shared_ptr<const Route> Executor::run_whole(const std::vector<Datum>& argum
   }
 }
 
-bool Executor::run_flat(std::span<const Datum> arguments, std::vector<Datum>& results, const Call& call,
-                        CallMemory& memory) {
-  if (changes_list_) return false;
-  const std::shared_ptr<const Route> route = route_for({arguments, call.leaves}, call, memory);
-  if (!can_run_flat(*route, call.leaves, memory)) return false;
+std::vector<Datum> Executor::call(const std::vector<Datum>& arguments, Device& device, Report* report) const {
+  return run(arguments, OutermostCall(graph(), arguments, device, report).call);
+}
+
+void Executor::call_flat(std::span<const Datum> arguments, std::vector<Datum>& results, Device& device,
+                         Report* report) const {
+  auto [memory, leaves, call] = OutermostCall(graph(), arguments, device, report);
+  const auto route = changes_list_ ? nullptr : route_for({arguments, leaves}, call, memory);
   results.clear();
-  run_plan(*route, call.leaves, results, call, memory);
-  return true;
+  if (route && can_run_flat(*route, leaves, memory))
+    run_plan(*route, leaves, results, call, memory);
+  else
+    results = flatten(run({arguments.begin(), arguments.end()}, call));
 }
 
-bool Executor::run_into(std::span<const Datum> arguments, std::span<const Datum> outputs, const Call& call,
-                        CallMemory& memory) {
-  LeafList leaves(&memory);
-  const std::shared_ptr<const Route> route = route_into(arguments, outputs, call, leaves, memory);
-  if (!route) return false;
+void Executor::call_into(std::span<const Datum> arguments, std::span<const Datum> outputs, Device& device,
+                         Report* report) const {
+  OutermostCall outermost(graph(), arguments, device, report);
+  LeafList leaves(&outermost.memory);
   std::vector<Datum> none;
-  run_plan(*route, leaves, none, call, memory);
-  return true;
+  if (const auto route = route_into(arguments, outputs, outermost.call, leaves, outermost.memory))
+    run_plan(*route, leaves, none, outermost.call, outermost.memory);
+  else
+    copy_results(flatten(run({arguments.begin(), arguments.end()}, outermost.call)), outputs, device, report);
 }
 
-bool Executor::compile(const std::vector<Datum>& arguments, const Call& call) {
-  CallMemory memory;
+bool Executor::compile(const std::vector<Datum>& arguments, Device& device, Report* report) const {
+  auto [memory, leaves, call] = OutermostCall(graph(), arguments, device, report);
   if (changes_list_) return false;
-  const std::shared_ptr<const Route> route = route_for({arguments, call.leaves}, call, memory);
-  return !route->is_question && can_run(*route, call.leaves, memory);
+  const std::shared_ptr<const Route> route = route_for({arguments, leaves}, call, memory);
+  return !route->is_question && can_run(*route, leaves, memory);
 }
 
-bool Executor::compile_into(std::span<const Datum> arguments, std::span<const Datum> outputs,
-                            const Call& call) {
-  CallMemory memory;
-  LeafList leaves(&memory);
-  return route_into(arguments, outputs, call, leaves, memory) != nullptr;
+bool Executor::compile_into(const std::vector<Datum>& arguments, std::span<const Datum> outputs,
+                            Device& device) const {
+  OutermostCall outermost(graph(), arguments, device, nullptr);
+  LeafList leaves(&outermost.memory);
+  if (route_into(arguments, outputs, outermost.call, leaves, outermost.memory)) return true;
+  compile(arguments, device);
+  return false;
 }
 
 std::shared_ptr<const Route> Executor::route_into(std::span<const Datum> arguments,
                                                   std::span<const Datum> outputs, const Call& call,
-                                                  LeafList& leaves, CallMemory& memory) {
+                                                  LeafList& leaves, CallMemory& memory) const {
+  check_outputs(outputs, call.device);
   if (changes_list_) return nullptr;
   leaves.reserve(call.leaves.size() + outputs.size());
   leaves.assign(call.leaves.begin(), call.leaves.end());
@@ -220,7 +285,7 @@ std::shared_ptr<const Route> Executor::route_into(std::span<const Datum> argumen
 }
 
 std::shared_ptr<const Route> Executor::route_for(const Request& request, const Call& call,
-                                                 CallMemory& memory) {
+                                                 CallMemory& memory) const {
   std::pmr::string key(&memory);
   key.reserve(64 * (request.leaves.size() + 1));
   const auto device = reinterpret_cast<uintptr_t>(&call.device);
@@ -303,7 +368,7 @@ Route Executor::make_route(const Request& request, const Call& call) const {
   return route;
 }
 
-const Split& Executor::split_at(const Node& node, const std::string& step) {
+const Split& Executor::split_at(const Node& node, const std::string& step) const {
   const std::scoped_lock lock(planning_);
   std::unique_ptr<Split>& split = splits_[&node];
   if (split) return *split;

@@ -7,7 +7,7 @@
 #include "fuser/group/outline.h"
 #include "fuser/lower/simplify.h"
 #include "ir/ops/builder/structure.h"
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 #include "runtime/compile/lowering.h"
 #include "runtime/exec/plan.h"
 
@@ -19,26 +19,26 @@ bool is_shown(const Node& node) {
 }
 
 /// The bytes that a view shows, counting a broadcast element once.
-int64_t distinct_bytes(Value* value) {
-  const Value* root = view_root(value);
+int64_t distinct_bytes(SsaValue* value) {
+  const SsaValue* root = view_root(value);
   if (root->prim() == Prim::literal && root->tensor().rank() == 0) return 0;
   return std::min(value->tensor().bytes(), root->tensor().bytes());
 }
 
 /// The traffic if each call of a surface op read its operands from memory and wrote its results there.
 int64_t unfused_bytes(const Step& step) {
-  std::set<std::pair<int, const Value*>> read;
-  std::set<const Value*> written(step.stored.begin(), step.stored.end());
+  std::set<std::pair<int, const SsaValue*>> read;
+  std::set<const SsaValue*> written(step.stored.begin(), step.stored.end());
   int64_t bytes = 0;
-  for (const Value* value : step.stored) bytes += value->tensor().bytes();
+  for (const SsaValue* value : step.stored) bytes += value->tensor().bytes();
   for (const Node* node : step.nodes) {
     if (!is_shown(*node)) continue;
     if (node->prim == Prim::copy) {
       if (written.insert(node->input(1)).second) bytes += node->input(1)->tensor().bytes();
       continue;
     }
-    for (Value* operand : node->operands()) {
-      Value* root = view_root(operand);
+    for (SsaValue* operand : node->operands()) {
+      SsaValue* root = view_root(operand);
       const bool is_own = std::find(step.nodes.begin(), step.nodes.end(), root->node()) != step.nodes.end();
       if (is_own && root->node()->location.call == node->location.call) continue;
       const bool is_gathered = node->prim == Prim::gather && operand == node->input(0);
@@ -70,7 +70,7 @@ int64_t elements_reached(const Nest& nest, const Instr& access, const std::vecto
 }
 
 /// How many of a step's kernels read a value: several for a long softmax, a scan in chunks or a scatter.
-int64_t readers_of(const Value* root, const std::vector<Kernel>& kernels) {
+int64_t readers_of(const SsaValue* root, const std::vector<Kernel>& kernels) {
   const auto is_root = [&](const KernelBuffer& buffer) { return buffer.read && buffer.name == root->name; };
   const auto reads = [&](const Kernel& kernel) { return std::ranges::any_of(kernel.buffers, is_root); };
   return root->name.empty() ? 1 : std::max<int64_t>(std::ranges::count_if(kernels, reads), 1);
@@ -81,7 +81,7 @@ StepSummary summarise(const Step& step, std::vector<Kernel> kernels) {
   if (step.product) {
     summary.is_library_call = true;
     summary.ops = {step.product->kind};
-    for (Value* operand : step.product->operands()) {
+    for (SsaValue* operand : step.product->operands()) {
       summary.reads.push_back("%" + view_root(operand)->name);
       summary.bytes += distinct_bytes(operand);
     }
@@ -98,7 +98,7 @@ StepSummary summarise(const Step& step, std::vector<Kernel> kernels) {
     elements[{instr.slot, instr.code}] += elements_reached(step.nest, instr, varying);
   }
   for (const auto& [access, count] : elements) {
-    const Value* root = step.buffers[access.first];
+    const SsaValue* root = step.buffers[access.first];
     (access.second == Code::load ? summary.reads : summary.writes).push_back("%" + root->name);
     summary.bytes += std::min(count, root->tensor().numel()) * size_of(root->tensor().dtype) *
                      (access.second == Code::load ? readers_of(root, summary.kernels) : 1);
@@ -169,7 +169,7 @@ std::vector<Explanation> explain(const Graph& graph, const std::vector<Datum>& a
     Explanation explanation = explain_piece(piece, given, machine, options, wrt, /*runs=*/true).value();
     if (!explanation.steps.empty()) pieces.push_back(std::move(explanation));
   };
-  const Function function(copy_graph(graph), options);
+  const Executor function(copy_graph(graph), options);
   if (wrt)
     function.call_with_gradients(unflatten(arguments, copies), *wrt, {}, cpu_device(), &report);
   else

@@ -19,12 +19,12 @@ class Planner {
       : alignments_(alignments), machine_(machine), addresses_(graph), last_steps_(graph) {
     for (size_t i = 0; i < graph.input_count(); ++i)
       addresses_[graph.input(i)] = {Address::Base::argument, static_cast<int>(i)};
-    for (Value* output : graph.outputs()) {
-      const Value* root = view_root(output);
+    for (SsaValue* output : graph.outputs()) {
+      const SsaValue* root = view_root(output);
       if (output->type.is_tensor() && !addresses_[root]) {
         addresses_[root] = {Address::Base::result, static_cast<int>(layout_.results.size())};
         layout_.results.push_back(root);
-        for (const Value* link = root; is_scatter(link->prim());) {
+        for (const SsaValue* link = root; is_scatter(link->prim());) {
           link = view_root(link->node()->input(0));
           addresses_[link] = addresses_[root];
         }
@@ -56,7 +56,7 @@ class Planner {
   void note_last_steps(const Fusion& fusion) {
     for (int i = 0; i < std::ssize(fusion.steps); ++i) {
       const Step& step = fusion.steps[i];
-      for (Value* used : step.product ? step.product->operands() : std::span(step.buffers))
+      for (SsaValue* used : step.product ? step.product->operands() : std::span(step.buffers))
         last_steps_[view_root(used)] = i;
     }
   }
@@ -67,14 +67,14 @@ class Planner {
   }
 
   /// The address of a root that the current step uses.
-  Address use(const Value* root) {
+  Address use(const SsaValue* root) {
     std::optional<Address>& address = addresses_[root];
     if (!address && root->prim() == Prim::literal && root->tensor().rank() > 0) {
       address = {Address::Base::constant, static_cast<int>(layout_.constants.size())};
       layout_.constants.push_back(root);
     }
     if (!address && is_scatter(root->prim())) {
-      Value* operand = root->node()->input(0);
+      SsaValue* operand = root->node()->input(0);
       address = use(view_root(operand));
       address->offset += stored_window(operand).value().offset * size_of(root->tensor().dtype);
     }
@@ -86,7 +86,7 @@ class Planner {
   void add_group(const Step& step) {
     std::vector<Address> addresses;
     std::vector<KernelBuffer> buffers;
-    for (const Value* root : step.buffers) {
+    for (const SsaValue* root : step.buffers) {
       const Address address = addresses.emplace_back(use(root));
       const int64_t start = address.base == Address::Base::argument ? alignments_[address.index] : 16;
       const int alignment = 1 << std::countr_zero(static_cast<uint64_t>(start | address.offset));
@@ -106,7 +106,7 @@ class Planner {
     const TensorType& result = node.output()->tensor();
     const size_t rank = result.sizes.size();
     Launch launch{size_t(step_)};
-    const auto operand = [&](Value* matrix) -> Product::Strides {
+    const auto operand = [&](SsaValue* matrix) -> Product::Strides {
       const Window window = blas_window(matrix).value();
       launch.buffers.push_back(use(view_root(matrix)));
       launch.buffers.back().offset += window.offset * size_of(result.dtype);
@@ -126,8 +126,8 @@ class Planner {
   void add_convolution(const Node& node) {
     Launch launch{size_t(step_)};
     launch.convolution = std::make_shared<const Convolution>(Convolution::of(node));
-    std::vector<const Value*> roots;
-    for (Value* operand : node.operands()) {
+    std::vector<const SsaValue*> roots;
+    for (SsaValue* operand : node.operands()) {
       launch.buffers.push_back(use(roots.emplace_back(view_root(operand))));
       launch.buffers.back().offset += stored_window(operand).value().offset * size_of(DType::f32);
     }

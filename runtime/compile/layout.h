@@ -29,7 +29,7 @@ struct Launch {
 /// A fused graph scheduled for a machine, with a place for every buffer. Nothing is compiled yet.
 struct Layout {
   std::vector<Launch> launches;
-  std::vector<const Value*> constants, results;  ///< The roots that the addresses count.
+  std::vector<const SsaValue*> constants, results;  ///< The roots that the addresses count.
   /// For each output that is a tensor, its root.
   std::vector<Address> outputs;
   int64_t scratch_bytes = 0;

@@ -24,7 +24,7 @@
 namespace braze::detail {
 namespace {
 
-bool is_floating_tensor(const Value* value) {
+bool is_floating_tensor(const SsaValue* value) {
   return value->type.is_tensor() && is_floating(value->tensor().dtype);
 }
 
@@ -37,10 +37,10 @@ Specialised specialise_for(Purpose purpose, const Graph& graph, const std::vecto
 /// Expanding replaces values, so those that `functional` lists go through it as outputs.
 void expand_gradients_of(Functional& functional) {
   Graph& graph = *functional.graph;
-  std::vector<Value**> listed;
-  for (Value*& value : functional.values) listed.push_back(&value);
+  std::vector<SsaValue**> listed;
+  for (SsaValue*& value : functional.values) listed.push_back(&value);
   for (auto& [view, value] : functional.reattached) listed.insert(listed.end(), {&view, &value});
-  for (Value** value : listed) graph.add_output(*value);
+  for (SsaValue** value : listed) graph.add_output(*value);
   expand_inner_gradients(graph);
   for (; !listed.empty(); listed.pop_back()) {
     *listed.back() = graph.outputs().back();
@@ -124,7 +124,7 @@ void Lowering::keep_only_answer() {
 
 std::vector<Expr> Lowering::results() {
   std::vector<Expr> values;
-  for (Value* value : functional_.values) values.push_back(builder_.wrap(value));
+  for (SsaValue* value : functional_.values) values.push_back(builder_.wrap(value));
   return values;
 }
 
@@ -140,7 +140,7 @@ std::vector<Expr> Lowering::inputs(const std::vector<int>& wrt) {
   for (const int position : wrt) {
     if (position < 0 || position >= specialised_.graph->input_count())
       fail("there is no argument {} to differentiate with respect to", position);
-    Value* input = graph().input(position);
+    SsaValue* input = graph().input(position);
     if (!is_floating_tensor(input))
       fail_at(location_of(*input), "%{} is {}, and only floating tensors have gradients", input->name,
               to_string(input->type));
@@ -229,7 +229,7 @@ void Lowering::make_standalone(const std::optional<Options>& simplified_with) {
 
   // These writes change no element, only whose gradient the view has.
   Builder builder(graph());
-  const std::vector<Value*>& outputs = graph().outputs();
+  const std::vector<SsaValue*>& outputs = graph().outputs();
   for (size_t i = results; i < outputs.size(); i += 2) {
     builder.location = location_of(*outputs[i + 1]);
     assign(builder.wrap(outputs[i]), builder.wrap(outputs[i + 1]));
@@ -249,7 +249,7 @@ Fusion Lowering::fuse(const Options& options, const Machine& machine, bool input
 
 void Lowering::name_values() {
   std::unordered_set<std::string> taken;
-  for (const Value* input : graph().inputs()) taken.insert(input->name);
+  for (const SsaValue* input : graph().inputs()) taken.insert(input->name);
   for (Node& node : graph().nodes()) {
     if (node.prim == Prim::none || node.prim == Prim::literal) continue;
     std::string& name = node.output()->name;
@@ -261,11 +261,11 @@ void Lowering::name_values() {
 }
 
 void Lowering::add_guards(Graph& target, const std::vector<Datum>& arguments) const {
-  std::vector<Value*> tensors = target.inputs();
-  std::erase_if(tensors, [](const Value* input) { return !input->type.is_tensor(); });
+  std::vector<SsaValue*> tensors = target.inputs();
+  std::erase_if(tensors, [](const SsaValue* input) { return !input->type.is_tensor(); });
   Guards guards(target);
   for (size_t i = 0; i < target.input_count(); ++i) {
-    Value* input = target.input(i);
+    SsaValue* input = target.input(i);
     if (!input->type.is_tensor()) continue;
     Type relied_on = input->type;
     // Strides only decide what aliases what, and only a write can tell.
@@ -283,7 +283,7 @@ void Lowering::add_guards(Graph& target, const std::vector<Datum>& arguments) co
       guards.on_value(target.input(i), leaves[i]);
   }
   if (!allows_gradients_) guards.against_gradients();
-  std::vector<Value*> exclusive;
+  std::vector<SsaValue*> exclusive;
   for (const int position : functional_.written) exclusive.push_back(target.input(position));
   for (const int position : specialised_.guarded_disjoint) exclusive.push_back(target.input(position));
   guards.on_overlap(exclusive, tensors);

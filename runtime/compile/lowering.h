@@ -45,7 +45,7 @@ class Lowering {
   void add_output(Expr value, Expr like);
   /// Adds an output for the gradient of each of `wrt`. `cotangents` has an entry for each result.
   void add_gradients(const std::vector<int>& wrt, const std::vector<Expr>& cotangents);
-  /// The same with cotangents as Function::call_with_gradients takes them. Each becomes an input.
+  /// The same with cotangents as Executor::call_with_gradients takes them. Each becomes an input.
   void add_gradients(const std::vector<int>& wrt, const std::vector<Datum>& cotangents);
   /// An input `grad_outN` for each result N in `of`, as cotangents for add_gradients.
   std::vector<Expr> add_cotangent_inputs(const std::vector<int>& of);

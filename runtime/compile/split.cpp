@@ -12,7 +12,7 @@ template <class Values>
 std::vector<Datum> lookup(const ValueTable<Datum>& scope, const Values& values) {
   std::vector<Datum> data;
   data.reserve(values.size());
-  for (const Value* value : values) data.push_back(scope[value]);
+  for (const SsaValue* value : values) data.push_back(scope[value]);
   return data;
 }
 
@@ -21,7 +21,7 @@ void enter(ValueTable<Datum>& scope, const Values& values, std::vector<Datum> da
   for (size_t i = 0; i < values.size(); ++i) scope[values[i]] = std::move(data.at(i));
 }
 
-std::vector<const Value*> constant_view(const std::vector<Value*>& values) {
+std::vector<const SsaValue*> constant_view(const std::vector<SsaValue*>& values) {
   return {values.begin(), values.end()};
 }
 
@@ -49,13 +49,13 @@ Split::Split(const Graph& graph, const Node& node, const Options& options, const
         part_of(extract(graph, {&node}, constant_view(node.outputs())), after, /*single_op=*/true));
 
   ValueTable<bool> wanted(graph);
-  for (const Value* input : node.inputs()) wanted[input] = true;
-  for (const Value* input : rest_.inputs) wanted[input] = true;
+  for (const SsaValue* input : node.inputs()) wanted[input] = true;
+  for (const SsaValue* input : rest_.inputs) wanted[input] = true;
   for (const Part& part : inner_)
-    for (const Value* input : part.inputs) wanted[input] = true;
-  std::vector<const Value*> handed_on;
+    for (const SsaValue* input : part.inputs) wanted[input] = true;
+  std::vector<const SsaValue*> handed_on;
   for (const Node* other : earlier)
-    for (const Value* output : other->outputs())
+    for (const SsaValue* output : other->outputs())
       if (wanted[output]) handed_on.push_back(output);
   before_ = part_of(extract(graph, earlier, std::move(handed_on)), before);
 }
@@ -93,7 +93,7 @@ std::vector<Datum> Split::run_node(Scope& scope, const Call& call) const {
 
 std::vector<Datum> Split::run_loop(std::vector<Datum> carried, Scope& scope, const Call& call) const {
   const int64_t most = carried[0].number().to_int();
-  const std::vector<Value*> inputs = node_.blocks()[0]->inputs();
+  const std::vector<SsaValue*> inputs = node_.blocks()[0]->inputs();
   carried.erase(carried.begin());  // The condition, then the carried values, as the body returns them.
   for (int64_t trip = 0; trip < most && carried[0].number().to_bool(); ++trip) {
     carried[0] = Scalar(trip);

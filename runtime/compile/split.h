@@ -29,7 +29,7 @@ class Split {
 
   struct Part {
     std::unique_ptr<Executor> function;
-    std::vector<const Value*> inputs, outputs;
+    std::vector<const SsaValue*> inputs, outputs;
 
     std::vector<Datum> run(const Scope& scope, const Call& call) const;
   };

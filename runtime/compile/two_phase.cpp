@@ -7,7 +7,7 @@
 namespace braze::detail {
 
 struct TwoPhase::Parts {
-  Function forward, backward;
+  Executor forward, backward;
   size_t results;
   std::vector<Saved> saved;
 };
@@ -16,7 +16,7 @@ TwoPhase::TwoPhase(const Graph& graph, const std::vector<Datum>& arguments, cons
                    const Options& options) {
   Lowering lowering(graph, arguments, Purpose::differentiate);
   if (!lowering.written().empty()) {
-    const Value& input = *lowering.graph().input(lowering.written().front());
+    const SsaValue& input = *lowering.graph().input(lowering.written().front());
     fail_at(location_of(input), "the graph writes to %{}, so its forward and backward must be one call",
             input.name);
   }
@@ -28,7 +28,7 @@ TwoPhase::TwoPhase(const Graph& graph, const std::vector<Datum>& arguments, cons
 
   lowering.add_guards(*parts.forward, arguments);
   Guards guards(*parts.backward);
-  for (Value* input : parts.backward->inputs()) {
+  for (SsaValue* input : parts.backward->inputs()) {
     Type relied_on = input->type;
     relied_on.has_strides = false;
     if (relied_on.is_tensor()) guards.on_type(input, relied_on);
@@ -36,9 +36,9 @@ TwoPhase::TwoPhase(const Graph& graph, const std::vector<Datum>& arguments, cons
   std::vector<Saved> saved;
   for (const detail::Saved& value : parts.saved)
     saved.push_back({value.name, value.type, value.location, value.is_input});
-  parts_ =
-      std::make_shared<Parts>(Parts{Function(std::move(parts.forward), options),
-                                    Function(std::move(parts.backward), options), results, std::move(saved)});
+  parts_ = std::shared_ptr<Parts>(new Parts{Executor(std::move(parts.forward), options),
+                                            Executor(std::move(parts.backward), options), results,
+                                            std::move(saved)});
 }
 
 const std::vector<TwoPhase::Saved>& TwoPhase::saved() const { return parts_->saved; }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 
 namespace braze::detail {
 

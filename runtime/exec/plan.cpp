@@ -13,9 +13,9 @@ Plan::Plan(std::unique_ptr<Graph> graph, const Layout& layout, Device& device, c
     : device_(device), graph_(std::move(graph)), scratch_bytes_(layout.scratch_bytes) {
   ValueTable<int> positions(*graph_);
   collect_numbers(positions);
-  for (const Value* constant : layout.constants)
+  for (const SsaValue* constant : layout.constants)
     constants_.push_back(Tensor::from_host(*constant->node()->attribute<HostTensor>("value"), device));
-  for (const Value* result : layout.results) results_.push_back(result->tensor());
+  for (const SsaValue* result : layout.results) results_.push_back(result->tensor());
 
   std::vector<const Kernel*> kernels;
   for (const Launch& launch : layout.launches)
@@ -41,14 +41,14 @@ Plan::Plan(std::unique_ptr<Graph> graph, const Layout& layout, Device& device, c
 }
 
 void Plan::collect_numbers(ValueTable<int>& positions) {
-  const auto add = [&](const Value* value, Number number) {
+  const auto add = [&](const SsaValue* value, Number number) {
     positions[value] = static_cast<int>(numbers_.size());
     numbers_.push_back(std::move(number));
   };
   for (int i = 0; i < graph_->input_count(); ++i)
     if (graph_->input(i)->type.is_number())
       add(graph_->input(i), {.from = Number::From::argument, .argument = i});
-  const auto is_used_on_host = [](const Value* value) {
+  const auto is_used_on_host = [](const SsaValue* value) {
     return std::any_of(value->uses().begin(), value->uses().end(),
                        [](const Use& use) { return use.user->prim == Prim::none; });
   };
@@ -60,7 +60,7 @@ void Plan::collect_numbers(ValueTable<int>& positions) {
       continue;
     }
     Number number{.from = Number::From::host_op, .node = &node, .overload = find_overload(node).value()};
-    for (const Value* input : node.inputs()) number.operands.push_back(positions[input]);
+    for (const SsaValue* input : node.inputs()) number.operands.push_back(positions[input]);
     add(node.output(), std::move(number));
   }
 }
@@ -90,7 +90,7 @@ int Plan::number_for(const Node& source, const ValueTable<int>& positions) {
   return positions[source.prim == Prim::number ? source.input(0) : source.output()];
 }
 
-Plan::Output Plan::output_for(Value* value, const Address& root, const ValueTable<int>& positions) const {
+Plan::Output Plan::output_for(SsaValue* value, const Address& root, const ValueTable<int>& positions) const {
   if (value->type.is_number()) return {.is = Output::Is::number, .number = positions[value]};
   if (is_view(value->prim()))
     return {.is = Output::Is::view, .root = root, .window = stored_window(value).value()};

@@ -58,7 +58,7 @@ class Plan : public std::enable_shared_from_this<Plan> {
   int add_constant(Scalar value);
   int add_seal_of(const Address& address);
   int number_for(const Node& source, const ValueTable<int>& positions);
-  Output output_for(Value* value, const Address& root, const ValueTable<int>& positions) const;
+  Output output_for(SsaValue* value, const Address& root, const ValueTable<int>& positions) const;
   std::pmr::vector<Scalar> compute_numbers(Leaves arguments, CallMemory& memory) const;
   void keep_for(Recording& recording, Leaves arguments, std::span<const Tensor> results) const;
 

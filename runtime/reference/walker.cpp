@@ -33,7 +33,7 @@ bool is_lowered_for(const Node& node, const std::vector<Datum>& arguments) {
   if (node.prim == Prim::none) return false;
   const auto operands = node.operands();
   return std::equal(operands.begin(), operands.end(), arguments.begin(),
-                    [](Value* typed, const Datum& given) {
+                    [](SsaValue* typed, const Datum& given) {
                       return given.is_tensor() && given.tensor()->type().dtype == typed->tensor().dtype &&
                              given.tensor()->type().sizes == typed->tensor().sizes;
                     });
@@ -67,15 +67,15 @@ Datum Tracked::fresh(Tensor tensor) { return track({std::move(tensor)}, std::mak
 /// The values of one call of a graph, and when each can be let go.
 struct Walker::Frame {
   explicit Frame(const Graph& graph) : values(graph) {
-    std::unordered_map<const Value*, const Node*> last_use;
+    std::unordered_map<const SsaValue*, const Node*> last_use;
     find_last_uses(graph, last_use);
     for (const auto& [value, node] : last_use) dying[node].push_back(value);
   }
 
   /// A use inside an If or a Loop counts as a use by that node.
-  static void find_last_uses(const Block& block, std::unordered_map<const Value*, const Node*>& last_use) {
+  static void find_last_uses(const Block& block, std::unordered_map<const SsaValue*, const Node*>& last_use) {
     const auto note_uses = [&](const Node& node) {
-      for (const Value* value : node.inputs()) {
+      for (const SsaValue* value : node.inputs()) {
         const Node* user = &node;
         while (user->block() != value->block()) user = user->block()->owner();
         last_use[value] = user;
@@ -84,24 +84,24 @@ struct Walker::Frame {
     for (const Node& node : block.nodes()) {
       note_uses(node);
       for (const auto& inner : node.blocks()) find_last_uses(*inner, last_use);
-      for (const Value* output : node.outputs()) last_use[output] = &node;
+      for (const SsaValue* output : node.outputs()) last_use[output] = &node;
     }
     note_uses(block.end());
   }
 
   std::vector<Datum> inputs_of(const Node& node) const {
     std::vector<Datum> inputs;
-    for (const Value* value : node.inputs()) inputs.push_back(values[value]);
+    for (const SsaValue* value : node.inputs()) inputs.push_back(values[value]);
     return inputs;
   }
 
   void release_after(const Node& node) {
     if (const auto found = dying.find(&node); found != dying.end())
-      for (const Value* value : found->second) values[value] = {};
+      for (const SsaValue* value : found->second) values[value] = {};
   }
 
   ValueTable<Datum> values;
-  std::unordered_map<const Node*, std::vector<const Value*>> dying;
+  std::unordered_map<const Node*, std::vector<const SsaValue*>> dying;
 };
 
 std::vector<Datum> Walker::call(const Graph& graph, std::vector<Datum> arguments) {

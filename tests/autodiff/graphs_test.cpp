@@ -191,7 +191,7 @@ TEST_CASE("the gradients of chunks are one cat of equal pieces") {
   const Node& last = *graph->outputs()[0]->node();
   REQUIRE(last.prim == Prim::cat);
   REQUIRE(last.operands().size() == 4);
-  for (const Value* piece : last.operands()) CHECK(piece->tensor().sizes == Shape{3, 2});
+  for (const SsaValue* piece : last.operands()) CHECK(piece->tensor().sizes == Shape{3, 2});
 }
 
 TEST_CASE("a division's gradients take one full-size division") {
@@ -273,7 +273,7 @@ TEST_CASE("a random mask is made again from its key") {
 
 TEST_CASE("arithmetic on host numbers is repeated from the saved numbers") {
   const Formula formula = [](Builder& builder, const Exprs& x) {
-    Value* square = builder.node("aten::mul", {x[1].value(), x[1].value()})->add_output(Kind::real);
+    SsaValue* square = builder.node("aten::mul", {x[1].value(), x[1].value()})->add_output(Kind::real);
     return Exprs{x[0] * builder.wrap(square)};
   };
   const Partition halves = split(formula, {noise({4}, 1), Scalar(3.0)});

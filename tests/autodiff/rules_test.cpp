@@ -152,7 +152,7 @@ Expr pass(Builder& builder, const Datum& argument, Exprs::const_iterator& next) 
   if (argument.is_none()) return builder.none();
   if (argument.is_number()) return builder.constant(argument.number());
   if (!argument.is_sequence()) return builder.constant(argument.string());
-  std::vector<Value*> items;
+  std::vector<SsaValue*> items;
   for (const Datum& item : argument.items()) items.push_back(pass(builder, item, next).value());
   return builder.wrap(builder.node(kinds::list_construct, items)->add_output(argument.type()));
 }

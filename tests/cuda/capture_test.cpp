@@ -8,7 +8,7 @@
 
 #include "ir/text/parser.h"
 #include "runtime/cache/caches.h"
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 #include "runtime/exec/tensor.h"
 #include "tests/cuda/driver_calls.h"
 
@@ -64,8 +64,8 @@ Floats floats_of(const Datum& tensor) {
   return values;
 }
 
-detail::Function function_of(const std::string& body) {
-  return detail::Function(parse_graph("graph(%x : Tensor):\n" + body + "\nreturn (%y)\n"));
+detail::Executor function_of(const std::string& body) {
+  return detail::Executor(parse_graph("graph(%x : Tensor):\n" + body + "\nreturn (%y)\n"));
 }
 
 /// Has scratch memory, a library call and a kernel.
@@ -79,7 +79,7 @@ TEST_CASE("on an idle stream, a warm call is captured without waiting or allocat
   const OwnStream stream(0);
   const ContextScope scope = stream.gpu.enter();
   Device& device = cuda_device(0, stream.handle);
-  const detail::Function function = function_of(square_and_add);
+  const detail::Executor function = function_of(square_and_add);
   const Data x = {matrix({0, 0, 0, 0}, device)}, y = {matrix({0, 0, 0, 0}, device)};
   function.call_into(x, y, device);
   function.call_into(y, x, device);
@@ -138,7 +138,7 @@ TEST_CASE("a graph keeps its kernels and memory for exactly as long as it lives"
     Data result;
     std::optional<Replay> replay;
     {
-      const detail::Function function = function_of(square_and_add);
+      const detail::Executor function = function_of(square_and_add);
       const Data x = {matrix({1, 0, 0, 2}, device)};
       function.compile(x, device);  // So the capture finds no block in the pool, and no cuBLAS handle.
       replay.emplace(stream, [&] { result = function.call(function.call(x, device), device); });
@@ -163,7 +163,7 @@ TEST_CASE("a capture may be the first to need cuBLAS, and its graph has no memor
   const ContextScope scope = stream.gpu.enter();
   Device& device = cuda_device(0, stream.handle);
   release_caches();
-  const detail::Function function = function_of(square_and_add);
+  const detail::Executor function = function_of(square_and_add);
   const Data x = {matrix({1, 0, 0, 2}, device)}, y = {matrix({0, 0, 0, 0}, device)};
   function.compile_into(x, y, device);
   const Replay replay(stream, [&] { function.call_into(x, y, device); });
@@ -178,7 +178,7 @@ TEST_CASE("a capture takes over a stream's workspace only once earlier products 
   const ContextScope scope = stream.gpu.enter();
   const Driver& driver = stream.gpu.driver();
   Device& device = cuda_device(0, stream.handle);
-  const detail::Function function = function_of(square_and_add);
+  const detail::Executor function = function_of(square_and_add);
   const Data x = {matrix({1, 0, 0, 2}, device)}, y = {matrix({0, 0, 0, 0}, device)};
   function.call_into(x, y, device);
   Event earlier = nullptr;
@@ -195,7 +195,7 @@ TEST_CASE("release_caches on another thread leaves a capture valid, and its cuBL
   const OwnStream stream(0);
   const ContextScope scope = stream.gpu.enter();
   Device& device = cuda_device(0, stream.handle);
-  const detail::Function function = function_of(square_and_add);
+  const detail::Executor function = function_of(square_and_add);
   const Data x = {matrix({1, 0, 0, 2}, device)}, y = {matrix({0, 0, 0, 0}, device)};
   function_of("%y : Tensor = aten::mm(%x, %x)").call(x, device);
   function.compile_into(x, y, device);
@@ -214,7 +214,7 @@ TEST_CASE("what cannot be replayed is refused, and leaves the capture valid", "[
   const ContextScope scope = stream.gpu.enter();
   Device& device = cuda_device(0, stream.handle);
   const Data x = {matrix({1, 2, 3, 4}, device)};
-  const detail::Function cold = function_of(square_and_add),
+  const detail::Executor cold = function_of(square_and_add),
                          random = function_of("%y : Tensor = aten::rand_like(%x)"),
                          reads = function_of(
                              "%s : Tensor = aten::sum(%x)\n%n : Scalar = aten::item(%s)\n"

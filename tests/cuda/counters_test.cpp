@@ -8,8 +8,8 @@
 
 #include "codegen/cuda/printer.h"
 #include "ir/text/parser.h"
+#include "runtime/compile/executor.h"
 #include "runtime/compile/explain.h"
-#include "runtime/compile/function.h"
 #include "runtime/exec/tensor.h"
 #include "tests/cuda/simulator.h"
 #include "tests/support/catch.h"
@@ -64,7 +64,7 @@ class Workload {
       arguments.push_back(Tensor::from_host(HostTensor(dtype_, type.sizes), cuda_device()));
     const uint64_t first = SIMULATOR(gpusimLaunchCount)();
     std::vector<TensorType> results;
-    for (const Datum& result : Function(graph_).call(arguments, cuda_device()))
+    for (const Datum& result : Executor(graph_).call(arguments, cuda_device()))
       results.push_back(Tensor(result).type());
     CHECK((results == outputs(rows)));
     cuda_device().synchronize();
@@ -211,7 +211,7 @@ TEST_CASE("awkward shapes use the sectors that they ask for", "[counters]") {
 
 TEST_CASE("every dtype moves in 128-bit accesses", "[counters]") {
   if (lacks_simulator()) return;
-  const Function product(parse_graph(R"(graph(%x : Tensor, %y : Tensor):
+  const Executor product(parse_graph(R"(graph(%x : Tensor, %y : Tensor):
     %z : Tensor = aten::mul(%x, %y)
     return (%z))"));
   for (const DType dtype : all_dtypes) {

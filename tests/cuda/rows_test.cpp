@@ -4,8 +4,8 @@
 
 #include "codegen/cuda/teams.h"
 #include "ir/text/parser.h"
+#include "runtime/compile/executor.h"
 #include "runtime/compile/explain.h"
-#include "runtime/compile/function.h"
 #include "runtime/exec/tensor.h"
 #include "tests/cuda/simulator.h"
 #include "tests/support/catch.h"
@@ -83,7 +83,7 @@ class RowCall {
     const Datum cotangent = filled(result_);
     cuda_device().synchronize();
     const uint64_t first = SIMULATOR(gpusimLaunchCount)();
-    const detail::Function function(graph_);
+    const detail::Executor function(graph_);
     if (backward_)
       function.call_with_gradients(arguments, wrt_, {cotangent}, cuda_device());
     else

@@ -7,7 +7,7 @@
 
 #include "ir/base/error.h"
 #include "ir/text/parser.h"
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/exec/tensor.h"
@@ -106,7 +106,7 @@ TEST_CASE("work is queued on the caller's stream, and nothing waits for it unask
 
 TEST_CASE("a call of a graph waits for nothing, and one on empty tensors launches nothing", "[runtime]") {
   if (lacks_simulator()) return;
-  const detail::Function function(parse_graph(R"(graph(%x : Tensor, %w : Tensor):
+  const detail::Executor function(parse_graph(R"(graph(%x : Tensor, %w : Tensor):
     %product : Tensor = aten::mm(%x, %w)
     %result : Tensor = aten::relu(%product)
     return (%result))",

@@ -4,8 +4,8 @@
 
 #include "codegen/schedule/machine.h"
 #include "ir/text/parser.h"
+#include "runtime/compile/executor.h"
 #include "runtime/compile/explain.h"
-#include "runtime/compile/function.h"
 #include "runtime/exec/tensor.h"
 #include "tests/cuda/simulator.h"
 #include "tests/support/catch.h"
@@ -19,7 +19,7 @@ std::vector<GpusimCounters> launches_of(const std::string& text, const std::vect
   for (const HostTensor& tensor : tensors) arguments.push_back(Tensor::from_host(tensor, cuda_device()));
   cuda_device().synchronize();
   const uint64_t first = SIMULATOR(gpusimLaunchCount)();
-  detail::Function(parse_graph(text, "graph.ir")).call(arguments, cuda_device());
+  detail::Executor(parse_graph(text, "graph.ir")).call(arguments, cuda_device());
   cuda_device().synchronize();
   return launches_since(first);
 }

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "ir/ops/default_dtype.h"
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"
 #include "tests/support/catch.h"

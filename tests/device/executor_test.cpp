@@ -21,7 +21,7 @@ namespace {
 using testing::assert_close;
 using testing::copy_arguments;
 
-Data call(const Function& function, const Data& arguments, Device& device, Report* report = nullptr) {
+Data call(const Executor& function, const Data& arguments, Device& device, Report* report = nullptr) {
   return function.call(copy_arguments(arguments, device), device, report);
 }
 
@@ -32,7 +32,7 @@ void check_forward(const std::shared_ptr<const Graph>& graph, const Data& argume
 double first_element(const Datum& tensor) { return Tensor(tensor).to_host().get(0).to_double(); }
 
 TEST_CASE("new sizes and new float arguments compile nothing") {
-  const Function function(script("%x, %rate : float", "return mul(mean(x, [0], true), sub(1, rate))"));
+  const Executor function(script("%x, %rate : float", "return mul(mean(x, [0], true), sub(1, rate))"));
   for (Device* device : devices()) {
     Report report;
     call(function, {tensors("f32[10,64]")[0], Scalar(0.5)}, *device, &report);
@@ -49,8 +49,8 @@ TEST_CASE("new sizes and new float arguments compile nothing") {
 
 TEST_CASE("a float argument means what the same constant does") {
   const Tensor x = testing::tensor_of({1, 4}, std::vector<double>{-HUGE_VAL, -0.0, -1, 4});
-  const Function power(script("%x, %p : float", "y = pow(x, p); return y, reciprocal(y)"));
-  const Function padded(script("%x, %p : float", "return pad(x, [1, 1], \"reflect\", p)"));
+  const Executor power(script("%x, %p : float", "y = pow(x, p); return y, reciprocal(y)"));
+  const Executor padded(script("%x, %p : float", "return pad(x, [1, 1], \"reflect\", p)"));
   for (Device* device : devices()) {
     for (const double p : {0.5, -0.5, 1.5}) {
       const Data got = call(power, {x, Scalar(p)}, *device),
@@ -71,7 +71,7 @@ TEST_CASE("a short loop is unrolled, and a long one compiles its body once") {
       -> (%go, %b)
     return y)");
   for (Device* device : devices()) {
-    const Function function(graph);
+    const Executor function(graph);
     for (const auto& [trips, kernels] : {std::pair(16, 1), std::pair(0, 0), std::pair(100, 100)}) {
       const Data arguments{tensors("f32[20]")[0], Scalar(trips)};
       const int64_t compiled = device->compilations();
@@ -110,7 +110,7 @@ TEST_CASE("a loop on data runs, and asking for its gradient names it") {
   for (Device* device : devices()) {
     check_forward(graph, tensors("f32[20]"), device);
     CHECK_THROWS_WITH(
-        Function(graph).call_with_gradients(copy_arguments(tensors("f32[20]"), *device), {0}, {}, *device),
+        Executor(graph).call_with_gradients(copy_arguments(tensors("f32[20]"), *device), {0}, {}, *device),
         mentions("script.ir:8:") && mentions("cannot differentiate") && mentions("prim::Loop"));
   }
 }
@@ -139,7 +139,7 @@ TEST_CASE("a write to no elements of a known number leaves it as it was", "[host
 }
 
 TEST_CASE("arguments that overlap give eager results, even after a call with disjoint ones") {
-  const Function function(script("%x, %y", "add_(x, y); mul_(y, 2); return sub(x, y)"));
+  const Executor function(script("%x, %y", "add_(x, y); mul_(y, 2); return sub(x, y)"));
   const Tensor whole(tensors("f32[100]")[0]);
   for (Device* device : devices()) {
     for (const int64_t shift : {48, 0, 4, 48}) {
@@ -172,7 +172,7 @@ TEST_CASE("writes reach constants and expanded tensors as they do in eager mode"
 }
 
 TEST_CASE("a division by zero is a located error, and the device works on") {
-  const Function function(script("%x, %y", "return floor_divide(x, y)"));
+  const Executor function(script("%x, %y", "return floor_divide(x, y)"));
   const Data bad{tensors("i32[50]")[0], testing::random_tensor({50}, DType::i32, 0, 0, 3)};
   const Data good{bad[0], testing::random_tensor({50}, DType::i32, 0, 1, 3)};
   for (Device* device : devices()) {
@@ -186,7 +186,7 @@ TEST_CASE("a division by zero is a located error, and the device works on") {
 
 TEST_CASE("a saved gradient refuses sizes that it was not made for") {
   const auto forward = script("%x", "return mean(x)");
-  const Function backward(parse_graph(to_string(*backward_graph(*forward, tensors("f32[4]"), {0}))));
+  const Executor backward(parse_graph(to_string(*backward_graph(*forward, tensors("f32[4]"), {0}))));
   for (Device* device : devices()) {
     const Data fitting = tensors("f32[4] f32[]");
     CHECK(first_element(call(backward, fitting, *device)[0]) == first_element(fitting[1]) / 4);
@@ -197,7 +197,7 @@ TEST_CASE("a saved gradient refuses sizes that it was not made for") {
 TEST_CASE("a fused graph that has lost a detach refuses gradients, also after more lowering", "[host]") {
   const Data x = tensors("f32[4]");
   const auto fused = lower_through(Stage::fuse, *script("%x", "return mul(x, detach(x))"), x);
-  const Function function(lower_through(Stage::simplify, *fused, x));
+  const Executor function(lower_through(Stage::simplify, *fused, x));
   CHECK_NOTHROW(function.call(x));
   CHECK_THROWS_WITH(function.call_with_gradients(x, {0}, {}), mentions("aten::detach"));
   CHECK_THROWS_WITH(interpret_with_gradients(*fused, x, {0}, {}), mentions("aten::detach"));
@@ -217,7 +217,7 @@ TEST_CASE("the evaluator rounds each sum of gradients, as PyTorch and compiled c
 }
 
 TEST_CASE("a result that is cut from a larger temporary starts its own memory") {
-  const Function function(script("%x", R"(return pad(x, [0, 1, -1, -1], "circular"))"));
+  const Executor function(script("%x", R"(return pad(x, [0, 1, -1, -1], "circular"))"));
   const Data x = tensors("f32[1,4,3]");
   CHECK(Tensor(interpret(function.graph(), x).results[0]).offset() == 0);
   for (Device* device : devices()) CHECK(Tensor(call(function, x, *device)[0]).offset() == 0);
@@ -259,8 +259,8 @@ TEST_CASE("Hessian-vector products: the tangent of a gradient is the gradient of
   const Data all{point[0], point[1], direction[0]};
   for (Device* device : devices()) {
     CHECK_NOTHROW(testing::gradcheck(*gradient, point, 1e-6, 1e-6, *device));
-    assert_close(call(Function(tangent_graph(*gradient, point, {0})), all, *device)[0],
-                 call(Function(backward_graph(*gradient, point, {0})), all, *device)[0]);
+    assert_close(call(Executor(tangent_graph(*gradient, point, {0})), all, *device)[0],
+                 call(Executor(backward_graph(*gradient, point, {0})), all, *device)[0]);
   }
 }
 
@@ -274,7 +274,7 @@ TEST_CASE("long sums stay accurate, and variance is stable under a large mean") 
 }
 
 TEST_CASE("reductions give the same bits with any number of threads", "[host]") {
-  const Function function(script("%x", "return sum(x), sum(x, [0]), softmax(x, 1)"));
+  const Executor function(script("%x", "return sum(x), sum(x, [0]), softmax(x, 1)"));
   const Data arguments = tensors("f32[700,900]");
   cpu::set_threads(1);
   const Datum alone = Datum::list(function.call(arguments));
@@ -301,7 +301,7 @@ TEST_CASE("threads are set aside while waiting for them costs more than they sav
 TEST_CASE("many threads can call one function, which plans once") {
   const Data arguments = tensors("f32[64,9]");
   for (Device* device : devices()) {
-    const Function function(script("%x", "return softmax(x, 0)"));
+    const Executor function(script("%x", "return softmax(x, 0)"));
     std::vector<Report> reports(6);
     Data results(reports.size());
     {

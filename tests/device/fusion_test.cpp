@@ -1,6 +1,6 @@
 // Whole layers on every back end: right, with gradients, and in the number of kernels that they should take.
 
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"
 #include "tests/support/catch.h"
@@ -83,7 +83,7 @@ TEST_CASE("layers fuse into few kernels and match the reference evaluator") {
         if (is_floating(Tensor(arguments[i]).dtype())) wrt.push_back(i);
       const Data cotangents = testing::copy_arguments(interpret(*graph, arguments).results, *device);
       Report report;
-      Function(graph).call_with_gradients(testing::copy_arguments(arguments, *device), wrt, cotangents,
+      Executor(graph).call_with_gradients(testing::copy_arguments(arguments, *device), wrt, cotangents,
                                           *device, &report);
       CHECK(report.kernels == layer.with_gradients);
     }
@@ -101,7 +101,7 @@ TEST_CASE("an optimiser step over many tensors shares launches") {
   for (Device* device : devices()) {
     CHECK_NOTHROW(testing::check_trace(*graph, tensors(types), {.gradients = false, .devices = {device}}));
     Report report;
-    Function(graph).call(testing::copy_arguments(tensors(types), *device), *device, &report);
+    Executor(graph).call(testing::copy_arguments(tensors(types), *device), *device, &report);
     CHECK(report.kernels <= 6);
   }
 }
@@ -133,7 +133,7 @@ TEST_CASE("groups are split before they pass the parameter limit or grow slow to
           std::pair(script("%x", chain + "return c599"), tensors("f32[33]"))}) {
       CHECK_NOTHROW(testing::check_trace(*graph, arguments, {.gradients = false, .devices = {device}}));
       Report report;
-      Function(graph).call(testing::copy_arguments(arguments, *device), *device, &report);
+      Executor(graph).call(testing::copy_arguments(arguments, *device), *device, &report);
       CHECK(report.kernels > 3);
       CHECK(report.kernels < 16);
       CHECK(report.scratch_bytes <= 2 * 192);  // Intermediates share buffers by lifetime.

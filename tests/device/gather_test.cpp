@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"
 #include "tests/support/catch.h"
@@ -89,7 +89,7 @@ TEST_CASE("the gradient of a stencil is a stencil", "[gather]") {
          {"return mul(roll(x, [1], [0]), roll(x, [-1], [1]))",
           "p = pad(x, [1, 1], \"reflect\"); return mul(slice(p, 1, 0, -2, 1), slice(p, 1, 2, None, 1))"}) {
       Report report;
-      Function(script("%x", body))
+      Executor(script("%x", body))
           .call_with_gradients(testing::copy_arguments(tensors("f32[9,40]"), *device), {0}, {}, *device,
                                &report);
       CHECK(report.kernels == 1);
@@ -145,7 +145,7 @@ TEST_CASE("an index out of range is an error that names its node", "[gather]") {
                       mentions("script.ir:") && mentions(op + ": index out of range"));
     for (Device* device : devices())
       CHECK_THROWS_WITH(
-          Tensor(Function(graph).call(testing::copy_arguments(arguments, *device), *device)[0]).to_host(),
+          Tensor(Executor(graph).call(testing::copy_arguments(arguments, *device), *device)[0]).to_host(),
           mentions("script.ir:") && mentions(op + ": index out of range"));
   };
   refuses("return index(x, [y])", {4, 5}, 4, "aten::index");

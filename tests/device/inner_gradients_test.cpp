@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 #include "runtime/compile/pipeline.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"
@@ -28,7 +28,7 @@ void check_refused(const std::string& body, const Datum& x, const std::string& w
   INFO(body);
   const auto graph = script("%x", body);
   CHECK_THROWS_WITH(interpret(*graph, testing::copy_arguments({x})), mentions(words));
-  CHECK_THROWS_WITH(Function(graph).call(testing::copy_arguments({x})), mentions(words));
+  CHECK_THROWS_WITH(Executor(graph).call(testing::copy_arguments({x})), mentions(words));
 }
 
 TEST_CASE("a gradient that is itself a result can be differentiated") {
@@ -130,7 +130,7 @@ TEST_CASE("a gradient by a tensor that no output depends on is an error, or None
   const Datum x = tensor_of({2}, {1, 2});
   check_refused(unused + ")", x, "no output depends on input 0");
   const auto graph = script("%x", unused + ", None, None, false, true)");
-  CHECK(Function(graph).call({x})[0].items()[0].is_none());
+  CHECK(Executor(graph).call({x})[0].items()[0].is_none());
   CHECK(interpret(*graph, {x}).results[0].items()[0].is_none());
   check_result("requires_grad_(x, true); return grad([sum(sign(x))], [x])", x, tensor_of({2}, {0, 0}));
 }
@@ -172,7 +172,7 @@ TEST_CASE("requires_grad follows ops, views and writes") {
         "%x", fmt::format("z = detach(x); requires_grad_(z, true); {}; return prim::requires_grad(y)", made));
     const Data x = tensors("f32[2]");
     CHECK(interpret(*graph, x).results[0].number().to_bool() == wanted);
-    CHECK(Function(graph).call(x)[0].number().to_bool() == wanted);
+    CHECK(Executor(graph).call(x)[0].number().to_bool() == wanted);
   }
 }
 
@@ -187,9 +187,9 @@ TEST_CASE("the arguments of a graph that is differentiated require a gradient") 
     return z)");
   const Data x{tensor_of({2}, {1, 2})};
   const Datum wanted = tensor_of({2}, {2, 4});
-  testing::assert_close(Function(graph).call_with_gradients(x, {0}, {}).gradients[0], wanted);
+  testing::assert_close(Executor(graph).call_with_gradients(x, {0}, {}).gradients[0], wanted);
   testing::assert_close(interpret_with_gradients(*graph, x, {0}, {}).gradients[0], wanted);
-  const Function lowered(lower_through(Stage::specialise, *graph, x));
+  const Executor lowered(lower_through(Stage::specialise, *graph, x));
   CHECK_THROWS_WITH(lowered.call_with_gradients(x, {0}, {}), mentions("gradient"));
 }
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 #include "runtime/cpu/onednn.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"
@@ -156,8 +156,8 @@ TEST_CASE("an infinite factor after a convolution is not folded into its weight"
   const auto graph = script("%x, %w, %s", "return mul(conv1d(x, w), s)");
   const Data arguments{tensor_of({1, 1, 2}, {1, 2}), tensor_of({1, 1, 2}, {-1, 3}),
                        tensor_of({1}, {HUGE_VAL})};
-  CHECK_THROWS_WITH(Function(graph).call(arguments), mentions("infinite factor"));
-  testing::assert_close(Function(graph, {.fuse = false}).call(arguments)[0],
+  CHECK_THROWS_WITH(Executor(graph).call(arguments), mentions("infinite factor"));
+  testing::assert_close(Executor(graph, {.fuse = false}).call(arguments)[0],
                         tensor_of({1, 1, 1}, {HUGE_VAL}));
 }
 
@@ -172,7 +172,7 @@ TEST_CASE("a residual block is two library calls", "[host]") {
   CHECK_NOTHROW(testing::check_trace(
       *graph, arguments, {.tolerance = {.scaled = true}, .gradients = false, .devices = {&cpu_device()}}));
   Report report;
-  Function(graph).call(arguments, cpu_device(), &report);
+  Executor(graph).call(arguments, cpu_device(), &report);
   CHECK(report.library_calls == 2);
   CHECK(report.kernels <= 4);  // A scale and a shift for each, and a change of layout at each end.
 }
@@ -180,7 +180,7 @@ TEST_CASE("a residual block is two library calls", "[host]") {
 TEST_CASE("a convolution never uses a weight that has changed", "[host]") {
   const Tensor x = tensor_of({1, 1, 2}, {1, 2}), weight = tensor_of({1, 1, 1}, {3}),
                scale = tensor_of({1}, {1});
-  const Function function(script("%x, %w, %s", "return mul(conv1d(x, w), s)"));
+  const Executor function(script("%x, %w, %s", "return mul(conv1d(x, w), s)"));
   const auto check_factor = [&](double factor) {
     CHECK_NOTHROW(testing::assert_close(function.call({x, weight, scale})[0],
                                         tensor_of({1, 1, 2}, {factor, 2 * factor})));
@@ -196,7 +196,7 @@ TEST_CASE("a convolution never uses a weight that has changed", "[host]") {
   Scalar(5).store(DType::f32, weight.data());
   weight.storage()->set_sealed(true);
   check_factor(-5);
-  Function(script("%w", "return add_(w, 1)")).call({weight});
+  Executor(script("%w", "return add_(w, 1)")).call({weight});
   check_factor(-6);
 }
 
@@ -213,7 +213,7 @@ TEST_CASE("layers explain arguments that do not fit", "[host]") {
            {"return avg_pool2d(x, 2, 2, 2)", "at most half the kernel"},
            {"return upsample_nearest2d(x, [0, 2])", "cannot resize"},
            {"return scaled_dot_product_attention(x, w, w)", "cannot attend"}}) {
-    CHECK_THROWS_WITH(Function(layer_for(arguments, body)).call(arguments), mentions(complaint));
+    CHECK_THROWS_WITH(Executor(layer_for(arguments, body)).call(arguments), mentions(complaint));
   }
 }
 

@@ -5,8 +5,8 @@
 #include <random>
 
 #include "codegen/cuda/teams.h"
+#include "runtime/compile/executor.h"
 #include "runtime/compile/explain.h"
-#include "runtime/compile/function.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"
 #include "tests/support/catch.h"
@@ -17,7 +17,7 @@ namespace {
 std::vector<HostTensor> results_on(Device& device, const Data& arguments, std::string_view body) {
   std::vector<HostTensor> results;
   for (const Datum& result :
-       Function(graph_for(arguments, body)).call(testing::copy_arguments(arguments, device), device))
+       Executor(graph_for(arguments, body)).call(testing::copy_arguments(arguments, device), device))
     results.push_back(Tensor(result).to_host());
   return results;
 }

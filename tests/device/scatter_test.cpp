@@ -3,7 +3,7 @@
 #include <cmath>
 #include <sstream>
 
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/reference/elements.h"
 #include "runtime/reference/evaluator.h"
@@ -54,7 +54,7 @@ reference::Reals values_of(const Datum& tensor) {
 
 reference::Reals result_of(std::string_view body, const Data& arguments, Device& device,
                            const Options& options = {}) {
-  return values_of(Function(graph_for(arguments, body), options)
+  return values_of(Executor(graph_for(arguments, body), options)
                        .call(testing::copy_arguments(arguments, device), device)[0]);
 }
 
@@ -200,7 +200,7 @@ TEST_CASE("an index out of range is an error that names the op, and writes nothi
         const reference::Reals before = values_of(arguments[0]);
         const auto run = [&] {
           values_of(
-              Function(graph_for(arguments, "return " + op + "(x, 0, y, z)")).call(arguments, *device)[0]);
+              Executor(graph_for(arguments, "return " + op + "(x, 0, y, z)")).call(arguments, *device)[0]);
         };
         CHECK_THROWS_WITH(run(),
                           mentions("script.ir:3:") && mentions(op.substr(0, 9)) && mentions("out of range"));
@@ -215,7 +215,7 @@ TEST_CASE("what a mask leaves alone keeps its gradient, however often another in
   const auto graph = graph_for(arguments, "return index_put(x, [y, z], w)");
   for (Device* device : devices()) {
     const auto found =
-        Function(graph).call_with_gradients(testing::copy_arguments(arguments, *device), {0}, {}, *device);
+        Executor(graph).call_with_gradients(testing::copy_arguments(arguments, *device), {0}, {}, *device);
     CHECK(values_of(found.gradients[0]) == reference::Reals{1, 0, 1, 1});
   }
 }

@@ -2,7 +2,7 @@
 
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 #include "runtime/compile/pipeline.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"
@@ -24,7 +24,7 @@ std::shared_ptr<const Graph> gradient_across(const std::string& step, int ops_be
 }
 
 /// Makes the call, and gives what it did.
-Report expect_first(const Function& function, const Data& arguments, Device& device, const Datum& wanted) {
+Report expect_first(const Executor& function, const Data& arguments, Device& device, const Datum& wanted) {
   Report report;
   const Data results = flatten(function.call(testing::copy_arguments(arguments, device), device, &report));
   CHECK_NOTHROW(testing::assert_close(results[0], wanted));
@@ -72,14 +72,14 @@ TEST_CASE("a gradient sees across each step of the host, however long the graph 
       INFO(step << ", then " << length << " ops");
       const auto graph = gradient_across(step, length);
       for (Device* device : devices())
-        expect_first(Function(graph), {pair_of(1, 2)}, *device, pair_of(slope, 2 * slope));
+        expect_first(Executor(graph), {pair_of(1, 2)}, *device, pair_of(slope, 2 * slope));
       CHECK_NOTHROW(testing::check_trace(*graph, {pair_of(1, 2)}, {.devices = devices()}));
     }
 }
 
 TEST_CASE("each call takes its own branch before a gradient, with a plan for each") {
   for (Device* device : devices()) {
-    const Function function(gradient_across(doubled_or_tripled));
+    const Executor function(gradient_across(doubled_or_tripled));
     expect_first(function, {pair_of(1, 2)}, *device, pair_of(18, 36));
     expect_first(function, {pair_of(3, 4)}, *device, pair_of(24, 32));
     CHECK(expect_first(function, {pair_of(2, 1)}, *device, pair_of(36, 18)).plans_made == 0);
@@ -89,7 +89,7 @@ TEST_CASE("each call takes its own branch before a gradient, with a plan for eac
 
 TEST_CASE("a number that is read from a tensor may change without a new plan") {
   for (Device* device : devices()) {
-    const Function function(gradient_across("y = mul(x, add(Float(sum(x)), 1.))"));
+    const Executor function(gradient_across("y = mul(x, add(Float(sum(x)), 1.))"));
     CHECK(expect_first(function, {pair_of(1, 2)}, *device, pair_of(32, 64)).plans_made == 1);
     CHECK(expect_first(function, {pair_of(1, 1)}, *device, pair_of(18, 18)).plans_made == 0);
   }
@@ -118,9 +118,9 @@ TEST_CASE("a gradient sees through a dict that is an argument, and the caller se
     };
     for (Device* device : devices()) {
       const Data given = testing::copy_arguments(arguments, *device);
-      check(given, Function(graph).call(given, *device));
+      check(given, Executor(graph).call(given, *device));
       const Data again = testing::copy_arguments(arguments, *device);
-      const ResultsAndGradients outer = Function(graph).call_with_gradients(again, {0}, {}, *device);
+      const ResultsAndGradients outer = Executor(graph).call_with_gradients(again, {0}, {}, *device);
       check(again, outer.results);
       testing::assert_close(outer.gradients[0], pair_of(18, 18));
     }
@@ -130,7 +130,7 @@ TEST_CASE("a gradient sees through a dict that is an argument, and the caller se
 }
 
 TEST_CASE("a list that is changed cannot be given twice", "[host]") {
-  const Function function(
+  const Executor function(
       gradient_across("append(a, neg(x)); y = __getitem__(a, -1)", 0, "%x, %a : Tensor[], %b : Tensor[]"));
   const Datum list = Datum::list({pair_of(1, 1)});
   CHECK_THROWS_WITH(function.call({pair_of(1, 2), list, list}), mentions("given twice"));
@@ -140,7 +140,7 @@ TEST_CASE("a list that is changed cannot be given twice", "[host]") {
 TEST_CASE("a gradient across a while on data is refused, at any length, and names it", "[host]") {
   for (const int length : {0, 100, 300, 3000}) {
     const auto graph = gradient_across(doubled_until_large, length);
-    CHECK_THROWS_WITH(Function(graph).call({pair_of(1, 2)}),
+    CHECK_THROWS_WITH(Executor(graph).call({pair_of(1, 2)}),
                       mentions("prim::Loop") && mentions("script.ir:9"));
     testing::assert_close(flatten(interpret(*graph, {pair_of(1, 2)}).results)[0], pair_of(32, 64));
   }
@@ -150,7 +150,7 @@ TEST_CASE("a gradient by a tensor that was made after a while on data runs") {
   const auto graph = script("%x", fmt::format("{}\nz = detach(y); requires_grad_(z, true)\n"
                                               "return grad([sum(mul(z, z))], [z])",
                                               doubled_until_large));
-  for (Device* device : devices()) expect_first(Function(graph), {pair_of(1, 2)}, *device, pair_of(8, 16));
+  for (Device* device : devices()) expect_first(Executor(graph), {pair_of(1, 2)}, *device, pair_of(8, 16));
 }
 
 TEST_CASE("a long loop that takes gradients runs on the host only if they are by tensors of their own trip") {
@@ -163,7 +163,7 @@ TEST_CASE("a long loop that takes gradients runs on the host only if they are by
       return y)",
                                                 is_own ? "detach(a)" : "a"));
     for (Device* device : devices())
-      CHECK((expect_first(Function(graph), {pair_of(1, 2)}, *device, pair_of(-39, -38)).kernels >= 40) ==
+      CHECK((expect_first(Executor(graph), {pair_of(1, 2)}, *device, pair_of(-39, -38)).kernels >= 40) ==
             is_own);
   }
 }
@@ -200,13 +200,13 @@ TEST_CASE("an assertion on data stops no gradient, and still fails") {
           = aten::_assert_async(%holds, %text))")}) {
     INFO(assertion);
     const auto graph = script("%x", assertion + "\nreturn mul(x, x)");
-    const Function printed(parse_graph(to_string(*backward_graph(*graph, {pair_of(1, 2)}, {0}))));
-    const Function fused(parse_graph(to_string(*lower_through(
+    const Executor printed(parse_graph(to_string(*backward_graph(*graph, {pair_of(1, 2)}, {0}))));
+    const Executor fused(parse_graph(to_string(*lower_through(
         Stage::fuse, *backward_graph(*graph, {pair_of(1, 2)}, {0}), {pair_of(1, 2), pair_of(1, 1)}))));
     CHECK_THROWS_WITH(fused.call({pair_of(-1, 2), pair_of(1, 1)}), mentions("must be positive"));
     for (Device* device : devices()) {
       const auto gradient = [&](const Datum& x) {
-        const Datum found = Function(graph)
+        const Datum found = Executor(graph)
                                 .call_with_gradients(testing::copy_arguments({x}, *device), {0}, {}, *device)
                                 .gradients[0];
         return Tensor(found).to_host().get(1).to_double();

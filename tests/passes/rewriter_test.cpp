@@ -134,9 +134,9 @@ TEST_CASE("aliases flow through views, containers and blocks") {
     %lost = aten::neg(%a)
     %found = my::op(%lost)
     return (%alone))");
-  const auto value = [&](const std::string& name) -> const Value* {
+  const auto value = [&](const std::string& name) -> const SsaValue* {
     for (const Node* node : all_nodes(*graph))
-      for (const Value* output : node->outputs())
+      for (const SsaValue* output : node->outputs())
         if (output->name == name) return output;
     return graph->input(name == "b");
   };

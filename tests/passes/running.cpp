@@ -35,7 +35,7 @@ std::unique_ptr<Graph> graph_of(std::string_view inputs, std::string_view body) 
 
 std::vector<Datum> arguments_for(const Graph& graph, bool aliased, int number) {
   std::vector<Datum> arguments;
-  for (const Value* input : graph.inputs()) {
+  for (const SsaValue* input : graph.inputs()) {
     const Kind kind = input->type.kind;
     if (input->type.is_number()) {
       const DType dtype = kind == Kind::boolean ? DType::boolean

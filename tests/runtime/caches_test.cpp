@@ -7,14 +7,14 @@ namespace braze::detail::test {
 namespace {
 
 /// Each number makes a kernel of its own.
-Function adding(int number) { return Function(script("%x", fmt::format("return add(x, {})", number))); }
+Executor adding(int number) { return Executor(script("%x", fmt::format("return add(x, {})", number))); }
 
 }  // namespace
 
 TEST_CASE("compiling ahead runs nothing, and leaves the first call nothing to do") {
   for (Device* device : devices()) {
     const FreshCaches caches;
-    const Function function(script("%x", "add_(x, 1); return mul(sum(x), rand_like(x))"));
+    const Executor function(script("%x", "add_(x, 1); return mul(sum(x), rand_like(x))"));
     const Data arguments = {counting({3}, *device)};
     set_seed(1);
     const int64_t first_key = next_random_key();
@@ -27,7 +27,7 @@ TEST_CASE("compiling ahead runs nothing, and leaves the first call nothing to do
     function.call(arguments, *device);
     CHECK(caches.plans() == 1);
     CHECK(caches.compilations() == compiled);
-    CHECK_FALSE(Function(script("%x", "return mul(x, item(sum(x)))")).compile(arguments, *device));
+    CHECK_FALSE(Executor(script("%x", "return mul(x, item(sum(x)))")).compile(arguments, *device));
   }
 }
 
@@ -57,7 +57,7 @@ TEST_CASE("small and large batch sizes share four variants of a kernel at most")
   for (Device* device : devices()) {
     INFO(body << " " << to_string(sample) << " on " << device->name());
     const FreshCaches caches;
-    const Function function(script("%x", "return " + body));
+    const Executor function(script("%x", "return " + body));
     const int64_t most = std::max<int64_t>(1000, (1 << 25) / numel(sample));  // Beyond the caches.
     const Tensor memory = Tensor::empty(TensorType::contiguous(DType::f32, {most * numel(sample)}), *device);
     for (int64_t batch = 1; batch <= most; batch += batch < 40 ? 1 : batch < 1000 ? 31 : batch) {
@@ -72,7 +72,7 @@ TEST_CASE("small and large batch sizes share four variants of a kernel at most")
 TEST_CASE("a float argument that changes is neither planned nor compiled for") {
   for (Device* device : devices()) {
     const FreshCaches caches;
-    const Function function(script("%x, %rate : float", "return mul(x, sub(1., rate))"));
+    const Executor function(script("%x, %rate : float", "return mul(x, sub(1., rate))"));
     for (const double rate : {0.0, 1.0, 0.5, -2.0})
       CHECK(values_of(function.call({counting({2}, *device), Scalar(rate)}, *device)[0])[1] == 1 - rate);
     CHECK(caches.plans() == 1);
@@ -94,7 +94,7 @@ TEST_CASE("a float argument that planning reads is not compiled for") {
   for (Device* device : devices()) {
     INFO(body << " on " << device->name());
     const FreshCaches caches;
-    const Function function(script("%x, %p : float, %list : float[]", "return " + body));
+    const Executor function(script("%x, %p : float, %list : float[]", "return " + body));
     const auto compile = [&](double p) {
       function.compile({counting({2, 3, 4}, *device), Scalar(p), Datum::list({Scalar(p)})}, *device);
       return caches.compilations();
@@ -108,7 +108,7 @@ TEST_CASE("a float argument that planning reads is not compiled for") {
 TEST_CASE("a function keeps its latest plans") {
   for (Device* device : devices()) {
     const FreshCaches caches({.plans = 2});
-    const Function function = adding(1);
+    const Executor function = adding(1);
     for (const int64_t size : {1, 2, 3, 2, 3}) function.call({counting({size}, *device)}, *device);
     CHECK(caches.plans() == 3);
     function.call({counting({1}, *device)}, *device);
@@ -121,7 +121,7 @@ TEST_CASE("kernels that no plan uses are bounded, and the others stay") {
   for (Device* device : devices()) {
     const FreshCaches caches({.kernels = 1});
     const Data x = {counting({2}, *device)};
-    const Function held = adding(100);
+    const Executor held = adding(100);
     held.call(x, *device);
     for (int number = 2; number < 7; ++number) adding(number).call(x, *device);
     CHECK(caches.kernels() == 3);  // The one in use, one idle, and the newest.
@@ -137,7 +137,7 @@ TEST_CASE("kernels that no plan uses are bounded, and the others stay") {
 TEST_CASE("releasing the caches frees everything idle, and functions go on working") {
   for (Device* device : devices()) {
     const FreshCaches caches;
-    const Function function = adding(1);
+    const Executor function = adding(1);
     const Data result = function.call({counting({2}, *device)}, *device);
     CHECK(caches.kernels() == 1);
     CHECK(cache_statistics().pooled_bytes > 0);

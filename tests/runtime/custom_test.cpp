@@ -41,7 +41,7 @@ TEST_CASE("a custom op fuses, broadcasts, promotes and differentiates") {
   for (Device* device : devices()) {
     testing::assert_kernels(*graph, tensors("f32[5,37] f32[37]"), 1, *device);
     testing::gradcheck(*graph, tensors("f64[2,3] f64[3]"), 1e-6, 1e-6, *device);
-    const Function once(script("%x", R"(return braze::custom(2., x, x, "wave"))"));
+    const Executor once(script("%x", R"(return braze::custom(2., x, x, "wave"))"));
     const Tensor one = testing::tensor_of({}, {1}, DType::f64).copy_to(*device);
     CHECK(std::abs(values_of(once.call({one}, *device)[0])[0] - (2 * std::sin(1.0) + 1)) < 1e-14);
   }
@@ -50,7 +50,7 @@ TEST_CASE("a custom op fuses, broadcasts, promotes and differentiates") {
 TEST_CASE("custom ops that share a kernel's source keep their own functions", "[host]") {
   const auto run = [](const char* body, const Tensor& x) {
     const auto graph = script("%x", body);
-    const Values got = values_of(Function(graph).call({x})[0]);
+    const Values got = values_of(Executor(graph).call({x})[0]);
     CHECK(values_of(interpret(*graph, {x}).results[0]).back() == got.back());
     return got;
   };
@@ -64,26 +64,26 @@ TEST_CASE("a graph holds a custom op by name", "[host]") {
   const Data x = {counting({3})};
   std::string text =
       to_string(*lower_through(Stage::fuse, *script("%x", R"(return braze::custom(x, "twice"))"), x));
-  CHECK(values_of(Function(parse_graph(text)).call(x)[0]) == Values{0, 2, 4});
+  CHECK(values_of(Executor(parse_graph(text)).call(x)[0]) == Values{0, 2, 4});
   text.replace(text.find("twice"), 5, "absent");
-  CHECK_THROWS_WITH(Function(parse_graph(text, "saved.ir")).call(x),
+  CHECK_THROWS_WITH(Executor(parse_graph(text, "saved.ir")).call(x),
                     mentions("saved.ir:") && mentions("'absent', which this program has not defined"));
 }
 
 TEST_CASE("what a custom op lacks is reported") {
-  const Function function(script("%x", R"(return braze::custom(x, "thrice"))"));
+  const Executor function(script("%x", R"(return braze::custom(x, "thrice"))"));
   CHECK_THROWS_WITH(function.call(tensors("f64[2]")), mentions("no host function for Double"));
   CHECK_THROWS_WITH(function.call_with_gradients(tensors("f32[2]"), {0}, {}), mentions("no derivative"));
-  CHECK_THROWS_WITH(Function(script("%x", R"(return braze::custom(x, x, "twice"))")).call(tensors("f32[2]")),
+  CHECK_THROWS_WITH(Executor(script("%x", R"(return braze::custom(x, x, "twice"))")).call(tensors("f32[2]")),
                     mentions("needs 1 operands"));
-  CHECK_THROWS_WITH(Function(script("%x", "return braze::custom(x, x)")).call(tensors("f32[2]")),
+  CHECK_THROWS_WITH(Executor(script("%x", "return braze::custom(x, x)")).call(tensors("f32[2]")),
                     mentions("and then a name"));
   CHECK_THROWS_WITH(define_custom(twice), mentions("defined already"));
   CHECK_THROWS_WITH(define_custom({.name = "bad", .cuda = "$<1>"}), mentions("$<0> to $<0>"));
   CHECK_THROWS_WITH(define_custom({.name = "bad", .arity = 9, .cuda = "1"}), mentions("1 to 8"));
 
   static const CustomOp& on_gpu = define_custom({.name = "on_gpu", .cuda = "$<0> + 1"});
-  const Function other(script("%x", fmt::format(R"(return braze::custom(x, "{}"))", on_gpu.name)));
+  const Executor other(script("%x", fmt::format(R"(return braze::custom(x, "{}"))", on_gpu.name)));
   CHECK_THROWS_WITH(other.call(tensors("f32[2]")), mentions("no host function"));
   for (Device* device : devices()) {
     if (device->is_host()) continue;

@@ -68,7 +68,7 @@ TEST_CASE("kernels come back from the disk, and damaged ones are compiled again"
     const TemporaryCache cache;
     const auto run = [&] {
       release_caches();
-      const Function function(script("%x", "return fmod(x, 2.), sum(neg(slice(x, 0, 1, 3)))"));
+      const Executor function(script("%x", "return fmod(x, 2.), sum(neg(slice(x, 0, 1, 3)))"));
       const Data results = function.call({counting({4}, *device)}, *device);
       CHECK(values_of(results[0]) == Values{0, 1, 0, 1});
       CHECK(values_of(results[1]) == Values{-3});

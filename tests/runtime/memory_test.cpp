@@ -68,7 +68,7 @@ TEST_CASE("borrowed memory is given back once, when its last view goes", "[host]
 }
 
 TEST_CASE("pointers that were borrowed separately still alias") {
-  const Function function(script("%a, %b", "add_(a, 10); return mul(b, 2)"));
+  const Executor function(script("%a, %b", "add_(a, 10); return mul(b, 2)"));
   for (Device* device : devices()) {
     const Tensor memory = counting({4}, *device);
     const Data results = function.call({window(memory, {3}, {1}, 0), window(memory, {3}, {1}, 1)}, *device);
@@ -78,7 +78,7 @@ TEST_CASE("pointers that were borrowed separately still alias") {
 }
 
 TEST_CASE("read-only memory is never written") {
-  const Function writes(script("%x", "return relu_(neg_(x))")), pure(script("%x", "return neg(x)"));
+  const Executor writes(script("%x", "return relu_(neg_(x))")), pure(script("%x", "return neg(x)"));
   for (Device* device : devices()) {
     const Tensor memory = counting({3}, *device);
     const Data fixed = {window(memory, {3}, {1}, 0, true)};
@@ -102,7 +102,7 @@ TEST_CASE("results reach outputs of any strides, wherever those lie") {
   const std::pair<Place, Place> places[] = {{{{3, 1}, 24}, {{3, 1}, 36}}, {{{3, 1}, 25}, {{1, 3}, 36}},
                                             {{{6, 2}, 24}, {{6, 2}, 25}}, {{{3, 1}, 0}, {{3, 1}, 12}},
                                             {{{3, 1}, 12}, {{4, 1}, 30}}, {{{1, 3}, 0}, {{3, 1}, 10}}};
-  const Function function(script("%x, %y", body));
+  const Executor function(script("%x, %y", body));
   for (Device* device : devices()) {
     for (const auto& [first, second] : places) {
       INFO(body << " to " << first.offset << " and " << second.offset << " on " << device->name());
@@ -131,7 +131,7 @@ TEST_CASE("a result is not copied on its way to an output") {
     const Tensor x = counting({2, 2}, *device), memory = counting({9}, *device);
     const auto run = [&](const char* body, const Tensor& output) {
       Report report;
-      Function(script("%x", body)).call_into(Data{x}, Data{output}, *device, &report);
+      Executor(script("%x", body)).call_into(Data{x}, Data{output}, *device, &report);
       CHECK(report.scratch_bytes == 0);
       CHECK(report.kernels + report.library_calls == 1);
       return values_of(output);
@@ -143,7 +143,7 @@ TEST_CASE("a result is not copied on its way to an output") {
 }
 
 TEST_CASE("outputs that do not suit the results are refused, and None drops one", "[host]") {
-  const Function function(script("%x", "return neg(x), size(x, 0)"));
+  const Executor function(script("%x", "return neg(x), size(x, 0)"));
   const Tensor x = counting({3}), out = counting({3});
   const auto into = [&](const Data& outputs) { function.call_into(Data{x}, outputs); };
   CHECK_THROWS_WITH(into({out}), mentions("1 outputs for 2 results"));
@@ -161,7 +161,7 @@ TEST_CASE("a warm call that is given its outputs allocates nothing", "[host]") {
   const Tensor memory = counting({64});
   const Data arguments = {counting({4, 4}), Scalar(0.5)};
   const Data outputs = {counting({4, 4}), window(memory, {4, 4}, {8, 2}, 1)};
-  const Function kernels(
+  const Executor kernels(
       script("%x, %rate : float", "return softmax(mul(x, mul(rate, 2.)), 0), sub(x, sum(x))"));
   const auto count = [&](const auto& call) {
     call();

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "runtime/cache/caches.h"
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 #include "tests/device/script.h"
 #include "tests/support/catch.h"
 

@@ -28,7 +28,7 @@ int on_eight_threads(const Body& body) {
 
 constexpr const char* two_kernels = "return add(x, x), sum(slice(x, 0, 1, 3))";
 
-bool computes(const Function& function, int64_t size, Device& device) {
+bool computes(const Executor& function, int64_t size, Device& device) {
   const Data x = {counting({size}, device)}, outputs = {counting({size}, device), counting({}, device)};
   function.call_into(x, outputs, device);
   return values_of(function.call(x, device)[1]) == Values{3} &&
@@ -40,13 +40,13 @@ bool computes(const Function& function, int64_t size, Device& device) {
 TEST_CASE("eight threads that call one function plan and compile it once", "[threads]") {
   for (Device* device : devices()) {
     const FreshCaches caches;
-    const Function function(script("%x", two_kernels));
+    const Executor function(script("%x", two_kernels));
     CHECK(on_eight_threads([&](int) { return computes(function, 8, *device); }) == 8);
     CHECK(caches.plans() == 2);  // With outputs, and without.
     CHECK(caches.compilations() == 2);
 
     const FreshCaches again;
-    CHECK(on_eight_threads([&](int) { return computes(Function(script("%x", two_kernels)), 8, *device); }) ==
+    CHECK(on_eight_threads([&](int) { return computes(Executor(script("%x", two_kernels)), 8, *device); }) ==
           8);
     CHECK(again.compilations() == 2);
   }
@@ -56,13 +56,14 @@ TEST_CASE("caches may shrink and be released while other threads call", "[thread
   cpu::set_threads(2);
   for (Device* device : devices()) {
     const FreshCaches caches({.plans = 2, .kernels = 0, .pooled_bytes = 1000});
-    const Function function(script("%x", two_kernels));
+    const Executor function(script("%x", two_kernels));
     const auto work = [&](int index) {
       bool right = true;
       for (int round = 0; round < 6; ++round) {
         if (index < 2) release_caches();
         const int64_t size = device->is_host() && round == 3 ? 200'000 : 8 + 4 * (index % 3);
-        right &= computes(index == 7 ? Function(script("%x", two_kernels)) : function, size, *device);
+        right &= index == 7 ? computes(Executor(script("%x", two_kernels)), size, *device)
+                            : computes(function, size, *device);
       }
       return right;
     };

@@ -16,7 +16,7 @@
 #include "formats/files.h"
 #include "ir/base/error.h"
 #include "ir/text/parser.h"
-#include "runtime/compile/function.h"
+#include "runtime/compile/executor.h"
 #include "runtime/compile/two_phase.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/exec/tensor.h"
@@ -68,7 +68,7 @@ double microseconds(const Call& call, double seconds) {
 /// As the peers do before their first calls are timed.
 void compile_something_else() {
   cpu::load_compiler();
-  const Function sine(parse_graph("graph(%x : Tensor):\n  %y : Tensor = aten::sin(%x)\n  return (%y)\n"));
+  const Executor sine(parse_graph("graph(%x : Tensor):\n  %y : Tensor = aten::sin(%x)\n  return (%y)\n"));
   sine.call({Tensor::from_host(HostTensor(DType::f32, {256, 512}))});
 }
 
@@ -80,12 +80,12 @@ void serve(const std::vector<std::string>& words) {
   const bool gradients = std::ranges::count(words, "gradients") != 0;
   cpu::set_threads(std::stoi(words[1]));
   compile_something_else();
-  const Function function(parse_graph(read_file(words[0] + "/graph.ir")),
+  const Executor function(parse_graph(read_file(words[0] + "/graph.ir")),
                           {.keep_float = std::ranges::count(words, "keep-float") != 0});
 
   std::vector<Datum> arguments, cotangents;
   std::vector<int> wrt;
-  for (const Value* input : function.graph().inputs()) {
+  for (const SsaValue* input : function.graph().inputs()) {
     wrt.push_back(static_cast<int>(arguments.size()));
     arguments.push_back(read_tensor(path("in", arguments.size()), input->type.tensor));
   }

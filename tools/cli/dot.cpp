@@ -46,7 +46,7 @@ class Drawing {
     for (const BoundarySummary& boundary : piece.boundaries) reasons[boundary.value] = boundary.reason;
 
     Ends ends(graph);
-    for (const Value* input : graph.inputs())
+    for (const SsaValue* input : graph.inputs())
       if (!input->uses().empty())
         ends[input].vertex =
             add_vertex(fmt::format("%{}\n{}", names[input], type_text(input->type)), terminal);
@@ -57,13 +57,13 @@ class Drawing {
       else
         draw_node(node, ends, is_library_call(node.prim) ? library : plain);
       step += node.kind == kinds::group || is_library_call(node.prim);
-      for (const Value* output : node.outputs())
+      for (const SsaValue* output : node.outputs())
         if (const auto reason = reasons.find("%" + names[output]); reason != reasons.end())
           ends[output].note =
               fmt::format(" {} : {}\n {}", reason->first, type_text(output->type), wrapped(reason->second));
     }
     for (size_t i = 0; i < graph.outputs().size(); ++i) {
-      const Value* output = graph.outputs()[i];
+      const SsaValue* output = graph.outputs()[i];
       End end{ends[output].vertex};
       add_edge(end, add_vertex(fmt::format("result {}\n{}", i, type_text(output->type)), terminal));
     }
@@ -108,8 +108,8 @@ class Drawing {
   void draw_node(const Node& node, Ends& ends, const char* style) {
     if (node.kind == kinds::constant || node.kind == kinds::guard) return;
     const std::string vertex = add_vertex(node.kind.substr(node.kind.rfind(':') + 1), style);
-    for (const Value* input : node.inputs()) add_edge(ends[input], vertex);
-    for (const Value* output : node.outputs()) ends[output].vertex = vertex;
+    for (const SsaValue* input : node.inputs()) add_edge(ends[input], vertex);
+    for (const SsaValue* output : node.outputs()) ends[output].vertex = vertex;
   }
 
   void draw_group(const Node& group, Ends& outer, const StepSummary& step, size_t number) {

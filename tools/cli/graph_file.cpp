@@ -113,7 +113,7 @@ void write_graph(const std::string& path, const Graph& graph, const GraphFile& f
   std::map<std::string, Tensor> kept;
   std::set<std::string> untrained = file.weights.untrained;
   bool has_weights = false;
-  for (const Value* input : graph.inputs()) {
+  for (const SsaValue* input : graph.inputs()) {
     const std::string name = argument_name(*input);
     const auto member = file.members.find(name);
     has_weights |= member != file.members.end() || file.weights.contains(name);

@@ -124,7 +124,7 @@ class Inputs::Binder {
   /// The name that each input reads.
   std::vector<std::string> claim_names(const Graph& graph) {
     std::vector<std::string> names;
-    for (const Value* input : graph.inputs()) {
+    for (const SsaValue* input : graph.inputs()) {
       // `%x.1` reads `x`, unless it is given under its whole name or another input has taken that.
       const std::string stem = argument_name(*input);
       const bool is_member = inputs_.file_.members.contains(stem) && !asked_.contains(stem);
@@ -148,7 +148,7 @@ class Inputs::Binder {
     const std::vector<std::string> names = claim_names(graph);
     std::vector<std::optional<Datum>> known(names.size());
     for (size_t i = 0; i < names.size(); ++i) {
-      const Value& input = *graph.input(i);
+      const SsaValue& input = *graph.input(i);
       const bool is_open = input.type.kind == Kind::real && !inputs_.file_.defaults.contains(names[i]) &&
                            !inputs_.file_.members.contains(names[i]);
       try {
@@ -186,7 +186,7 @@ class Inputs::Binder {
         throw UsageError(fmt::format("the graph has no input '{}'; its inputs are: {}", name, joined(names)));
   }
 
-  Datum bind(const Value& input, const std::string& name) {
+  Datum bind(const SsaValue& input, const std::string& name) {
     const GraphFile& file = inputs_.file_;
     if (const auto member = file.members.find(name); member != file.members.end())
       return file.model->peek(member->second);

@@ -49,7 +49,7 @@ void print_inputs(const GraphFile& file, const std::vector<std::optional<Datum>>
   Rows rows;
   std::string flags;
   for (size_t i = 0; i + file.members.size() < arguments.size(); ++i) {
-    const Value& input = *file.graph->input(i);
+    const SsaValue& input = *file.graph->input(i);
     const std::string name = argument_name(input);
     const bool is_given = arguments[i] && arguments[i]->is_tensor();
     std::string text = is_given ? to_string(arguments[i]->tensor()->type()) : to_string(input.type);

@@ -159,7 +159,7 @@ std::vector<Type> Job::result_types() const {
   std::vector<Type> types;
   try {
     const auto specialised = lower_through(Stage::specialise, *graph, arguments.data, settings.options);
-    for (const Value* result : specialised->outputs()) types.push_back(result->type);
+    for (const SsaValue* result : specialised->outputs()) types.push_back(result->type);
   } catch (const Error&) {
     // Either control flow depends on data, or the evaluator is about to report the same mistake.
     for (const Datum& result : flatten(interpret(*graph, copied_arguments()).results))

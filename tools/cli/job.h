@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
+#include "runtime/compile/executor.h"
 #include "runtime/compile/explain.h"
-#include "runtime/compile/function.h"
 #include "tools/cli/inputs.h"
 
 namespace braze::detail::cli {
@@ -52,7 +52,7 @@ class Caller {
  private:
   bool interpret_, grad_;
   Device& device_;
-  Function function_;
+  Executor function_;
   std::vector<int> wrt_;
 };
 

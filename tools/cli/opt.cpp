@@ -36,7 +36,7 @@ void check_names(const std::vector<std::string>& names) {
 void add_weights(GraphFile& file, const std::string& path) {
   const TensorFile given = load_named_tensors(path);
   bool any = false;
-  for (const Value* input : file.graph->inputs()) {
+  for (const SsaValue* input : file.graph->inputs()) {
     const std::string name = argument_name(*input);
     if (const auto foreign = given.unsupported.find(name); foreign != given.unsupported.end())
       fail_at(in_file(display_name(path)), "the entry '{}' {}", name, foreign->second);

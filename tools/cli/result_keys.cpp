@@ -73,10 +73,10 @@ void add_key_paths(const Datum& value, const Type& declared, const std::string& 
 }
 
 /// `result`, and the values that it may be or hold.
-std::set<const Value*> sources_of(const Value* result) {
-  std::set<const Value*> found;
-  for (std::vector<const Value*> pending{result}; !pending.empty();) {
-    const Value* value = pending.back();
+std::set<const SsaValue*> sources_of(const SsaValue* result) {
+  std::set<const SsaValue*> found;
+  for (std::vector<const SsaValue*> pending{result}; !pending.empty();) {
+    const SsaValue* value = pending.back();
     pending.pop_back();
     if (!holds_dict(value->type) || !found.insert(value).second || !value->node()) continue;
     const Node& node = *value->node();
@@ -112,8 +112,8 @@ ResultKeys::ResultKeys(const Method& method, Graph& graph, bool keep)
 }
 
 void ResultKeys::find_spelled(Graph& graph) {
-  const Value* result = graph.outputs()[0];
-  const std::set<const Value*> sources = sources_of(result);
+  const SsaValue* result = graph.outputs()[0];
+  const std::set<const SsaValue*> sources = sources_of(result);
   std::set<std::string> seen;
   for (Node& outer : graph.nodes())
     torch::for_each_node(outer, [&](const Node& node) {

@@ -65,9 +65,9 @@ class Surveyor {
             std::ranges::all_of(datum.items(), [&](const Datum& item) { return is_known(item); }));
   }
 
-  Knowns lookup(const std::vector<Value*>& values, const Scope& scope) const {
+  Knowns lookup(const std::vector<SsaValue*>& values, const Scope& scope) const {
     Knowns known;
-    for (const Value* value : values)
+    for (const SsaValue* value : values)
       known.push_back(scope[value] && is_known(*scope[value]) ? scope[value] : Known());
     return known;
   }

@@ -95,7 +95,7 @@ ConvolutionShape ConvolutionShape::of(const Node& node) {
           node.int_argument(first + 3) != 0, node.ints_argument(first + 4), node.int_argument(first + 5)};
 }
 
-std::vector<Value*> ConvolutionShape::arguments(Builder& builder) const {
+std::vector<SsaValue*> ConvolutionShape::arguments(Builder& builder) const {
   return {builder.constant(stride).value(),         builder.constant(padding).value(),
           builder.constant(dilation).value(),       builder.constant(Scalar(transposed)).value(),
           builder.constant(output_padding).value(), builder.constant(Scalar(groups)).value()};
@@ -142,7 +142,7 @@ Expr convolution(Expr x, Expr weight, const ConvolutionShape& shape) {
   const Shape sizes = shape.result_sizes(x.sizes(), weight.sizes());
   if (x.numel() == 0 || weight.numel() == 0) return full(x.builder(), sizes, 0, x.dtype());
   if (!is_floating(x.dtype())) return convolution_as_product(x, weight, shape);
-  std::vector<Value*> inputs = shape.arguments(x.builder());
+  std::vector<SsaValue*> inputs = shape.arguments(x.builder());
   inputs.insert(inputs.begin(), {x.value(), weight.value()});
   return x.builder().primitive(Prim::convolution, inputs, TensorType::contiguous(x.dtype(), sizes));
 }
@@ -218,13 +218,13 @@ Expr unblocked(Expr x, int64_t dim) {
 }
 
 TensorType convolution_type(const Node& node) {
-  const std::span<Value* const> operands = node.operands();
+  const std::span<SsaValue* const> operands = node.operands();
   const bool is_library = operands.size() == 4 || operands.size() == 5;
   if ((!is_library && operands.size() != 2) ||
       node.inputs().size() != operands.size() + shape_arguments + (is_library ? 2 : 0))
     fail("has the wrong number of inputs");
   const TensorType& x = operands[0]->tensor();
-  for (const Value* operand : operands)
+  for (const SsaValue* operand : operands)
     if (!is_floating(x.dtype) || operand->tensor().dtype != x.dtype)
       fail("needs operands of one floating dtype");
   const Shape sizes = ConvolutionShape::of(node).result_sizes(

@@ -18,7 +18,7 @@ struct ConvolutionShape {
   /// Those of a Prim::convolution.
   static ConvolutionShape of(const Node& node);
   /// As constants, in order.
-  std::vector<Value*> arguments(Builder& builder) const;
+  std::vector<SsaValue*> arguments(Builder& builder) const;
   /// Throws an Error unless an input and a weight of these sizes fit.
   Shape result_sizes(const Shape& x, const Shape& weight) const;
 };

@@ -51,10 +51,10 @@ Expr Builder::input(Type type, std::string name) {
   return wrap(graph_.add_input(std::move(type), std::move(name)));
 }
 
-Node* Builder::node(std::string_view kind, const std::vector<Value*>& inputs) {
+Node* Builder::node(std::string_view kind, const std::vector<SsaValue*>& inputs) {
   Node* node = graph_.insert(kind, before_);
   node->location = location;
-  for (Value* input : inputs) node->add_input(input);
+  for (SsaValue* input : inputs) node->add_input(input);
   return node;
 }
 
@@ -65,13 +65,13 @@ Expr Builder::make_constant(Type type, std::optional<Attribute> value) {
 }
 
 Expr Builder::constant(Scalar value) {
-  Value*& shared = numbers_[{value.dtype(), value.bits()}];
+  SsaValue*& shared = numbers_[{value.dtype(), value.bits()}];
   if (!shared) shared = make_constant(Datum(value).kind(), value).value();
   return wrap(shared);
 }
 
 Expr Builder::constant(const Shape& values) {
-  Value*& shared = lists_[values];
+  SsaValue*& shared = lists_[values];
   if (!shared) shared = make_constant(Type::list_of(Kind::integer), values).value();
   return wrap(shared);
 }
@@ -84,7 +84,7 @@ Expr Builder::none() {
 }
 
 Expr Builder::literal(Scalar value, DType dtype) {
-  Value*& shared = literals_[{dtype, value.to(dtype).bits()}];
+  SsaValue*& shared = literals_[{dtype, value.to(dtype).bits()}];
   if (!shared) shared = literal(HostTensor::of(value, dtype)).value();
   return wrap(shared);
 }
@@ -111,7 +111,7 @@ Expr Builder::parameter(Scalar value, DType dtype) {
 }
 
 Expr Builder::count(Expr x, const Shape& dims) {
-  Value*& shared = counts_[{x.value()->id(), dims}];
+  SsaValue*& shared = counts_[{x.value()->id(), dims}];
   if (!shared) {
     int64_t elements = 1;
     for (const int64_t dim : dims) elements *= x.size(dim);
@@ -120,21 +120,21 @@ Expr Builder::count(Expr x, const Shape& dims) {
   return wrap(shared);
 }
 
-Expr Builder::primitive(Prim prim, const std::vector<Value*>& inputs, TensorType type) {
+Expr Builder::primitive(Prim prim, const std::vector<SsaValue*>& inputs, TensorType type) {
   const bool family = prim == Prim::pointwise || prim == Prim::reduce;  // The caller names the member.
   Node* made = node(family ? "" : name_of(prim), inputs);
   made->prim = prim;
   return wrap(made->add_output(std::move(type)));
 }
 
-Expr Builder::copy(const Node& original, const std::vector<Value*>& inputs) {
+Expr Builder::copy(const Node& original, const std::vector<SsaValue*>& inputs) {
   Node* made = node(original.kind, inputs);
   made->location = original.location;
   made->prim = original.prim;
   made->pointwise = original.pointwise;
   made->reduction = original.reduction;
   made->attributes = original.attributes;
-  Value* result = made->add_output(original.output()->type);
+  SsaValue* result = made->add_output(original.output()->type);
   result->name = original.output()->name;
   return wrap(result);
 }

@@ -18,11 +18,11 @@ class Builder;
 class Expr {
  public:
   Expr() = default;
-  Expr(Builder& builder, Value* value) : builder_(&builder), value_(value) {}
+  Expr(Builder& builder, SsaValue* value) : builder_(&builder), value_(value) {}
 
   explicit operator bool() const { return value_ != nullptr; }
   Builder& builder() const { return *builder_; }
-  Value* value() const { return value_; }
+  SsaValue* value() const { return value_; }
 
   bool is_tensor() const { return value_ && value_->type.is_tensor(); }
   /// A host number, or a 0-dim constant that was one: either promotes as a Python number.
@@ -42,7 +42,7 @@ class Expr {
 
  private:
   Builder* builder_ = nullptr;
-  Value* value_ = nullptr;
+  SsaValue* value_ = nullptr;
 };
 
 /// An Expr or a plain number, so that formulas can mix the two.
@@ -79,7 +79,7 @@ class Builder {
   /// New nodes go in front of `node`, or last if it is null.
   void insert_before(Node* node);
 
-  Expr wrap(Value* value) { return {*this, value}; }
+  Expr wrap(SsaValue* value) { return {*this, value}; }
   Expr input(Type type, std::string name = {});
 
   // Host constants. Equal ones are shared.
@@ -98,21 +98,21 @@ class Builder {
   Expr count(Expr x, const Shape& dims);
 
   /// A node without outputs, for callers that type it themselves.
-  Node* node(std::string_view kind, const std::vector<Value*>& inputs);
+  Node* node(std::string_view kind, const std::vector<SsaValue*>& inputs);
   /// A primitive with canonical `inputs`, whose result has `type`.
-  Expr primitive(Prim prim, const std::vector<Value*>& inputs, TensorType type);
+  Expr primitive(Prim prim, const std::vector<SsaValue*>& inputs, TensorType type);
   /// A copy of a node of one output from any graph, with other inputs and the same type and location.
-  Expr copy(const Node& node, const std::vector<Value*>& inputs);
+  Expr copy(const Node& node, const std::vector<SsaValue*>& inputs);
 
  private:
   Expr make_constant(Type type, std::optional<Attribute> value);
 
   Graph& graph_;
   Node* before_ = nullptr;
-  std::map<std::pair<DType, int64_t>, Value*> numbers_, literals_;
-  std::map<Shape, Value*> lists_;
-  std::map<std::pair<int, Shape>, Value*> counts_;
-  Value* none_ = nullptr;
+  std::map<std::pair<DType, int64_t>, SsaValue*> numbers_, literals_;
+  std::map<Shape, SsaValue*> lists_;
+  std::map<std::pair<int, Shape>, SsaValue*> counts_;
+  SsaValue* none_ = nullptr;
 };
 
 }  // namespace braze::detail

@@ -34,7 +34,7 @@ struct Indexing {
   }
 
   Shape dims, points;
-  std::vector<Value*> inputs;  ///< The indices, then the dimensions.
+  std::vector<SsaValue*> inputs;  ///< The indices, then the dimensions.
 };
 
 Expr write_through(Prim prim, Expr x, Expr source, const std::vector<Expr>& indices, const Shape& dims) {
@@ -112,7 +112,7 @@ std::optional<Shape> indexed_sizes(const Shape& x, const std::vector<Shape>& ind
   return sizes;
 }
 
-std::span<Value* const> indices_of(const Node& node) {
+std::span<SsaValue* const> indices_of(const Node& node) {
   return node.operands().subspan(is_scatter(node.prim) ? 2 : 1);
 }
 

@@ -38,7 +38,7 @@ std::optional<Shape> indexed_sizes(const Shape& x, const std::vector<Shape>& ind
 
 constexpr bool is_scatter(Prim prim) { return prim == Prim::scatter || prim == Prim::scatter_add; }
 /// The indices of a gather or a scatter, and their dimensions.
-std::span<Value* const> indices_of(const Node& node);
+std::span<SsaValue* const> indices_of(const Node& node);
 const Shape& indexed_dims(const Node& node);
 
 }  // namespace braze::detail

@@ -51,7 +51,7 @@ TensorType elementwise_type(std::span<const Operand> operands, DType dtype) {
   return {dtype, std::move(sizes), std::move(strides)};
 }
 
-Expr emit_pointwise(Builder& builder, Pointwise op, const std::vector<Value*>& inputs, TensorType type) {
+Expr emit_pointwise(Builder& builder, Pointwise op, const std::vector<SsaValue*>& inputs, TensorType type) {
   const Expr result = builder.primitive(Prim::pointwise, inputs, std::move(type));
   result.value()->node()->kind = row(op).name;
   result.value()->node()->pointwise = op;
@@ -137,7 +137,7 @@ Expr apply(Pointwise op, std::span<const Operand> operands) {
 
   const DType working = compute_dtype(dtype);
   TensorType type = elementwise_type(operands, promotion == Promotion::compare ? DType::boolean : working);
-  std::vector<Value*> inputs;
+  std::vector<SsaValue*> inputs;
   for (const Operand& x : operands) {
     const bool precise = !has_dimensions(x) && keeps_numbers_precise(op);
     inputs.push_back(cast(cast(builder, x, precise ? working : dtype), working).value());
@@ -173,7 +173,7 @@ Expr apply_custom(const CustomOp& op, const std::vector<Expr>& given) {
   Builder& builder = builder_of(operands);
   const DType dtype = is_floating(result_dtype(operands)) ? result_dtype(operands) : builder.default_dtype;
   TensorType type = elementwise_type(operands, compute_dtype(dtype));
-  std::vector<Value*> inputs;
+  std::vector<SsaValue*> inputs;
   for (const Expr x : given) inputs.push_back(cast(cast(x, dtype), type.dtype).value());
   inputs.push_back(builder.constant(op.name).value());
   return cast(emit_pointwise(builder, Pointwise::custom, inputs, std::move(type)), dtype);

@@ -7,8 +7,8 @@
 namespace braze::detail {
 namespace {
 
-Value* argument(Expr x, int64_t value) { return x.builder().constant(Scalar(value)).value(); }
-Value* argument(Expr x, const Shape& values) { return x.builder().constant(values).value(); }
+SsaValue* argument(Expr x, int64_t value) { return x.builder().constant(Scalar(value)).value(); }
+SsaValue* argument(Expr x, const Shape& values) { return x.builder().constant(values).value(); }
 
 /// Emits a view primitive and types it by the window that it shows.
 template <class... Arguments>
@@ -182,7 +182,7 @@ Expr cat(const std::vector<Expr>& pieces, int64_t dim) {
   const Expr first = pieces.front();
   dim = real_dim(first, dim);
   Shape sizes = with_size(first.sizes(), dim, 0);
-  std::vector<Value*> inputs;
+  std::vector<SsaValue*> inputs;
   for (const Expr& piece : pieces) {
     if (piece.dtype() != first.dtype() || piece.rank() != first.rank() ||
         with_size(piece.sizes(), dim, sizes[dim]) != sizes)
@@ -326,12 +326,12 @@ std::optional<Window> view_window(const Node& view, const Window& operand) {
   return window;
 }
 
-Value* view_root(Value* value) {
+SsaValue* view_root(SsaValue* value) {
   while (is_view(value->prim())) value = value->node()->input(0);
   return value;
 }
 
-std::optional<Window> window_in_root(Value* value, Window root) {
+std::optional<Window> window_in_root(SsaValue* value, Window root) {
   std::vector<const Node*> chain;
   for (; is_view(value->prim()); value = value->node()->input(0)) chain.push_back(value->node());
   std::optional<Window> window = std::move(root);

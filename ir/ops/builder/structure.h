@@ -89,8 +89,8 @@ struct Window {
 /// The window that a view primitive shows, given its operand's; nothing if a reshape would have to copy.
 std::optional<Window> view_window(const Node& view, const Window& operand);
 /// The value that owns the memory which `value` shows: the first one up its chain that is not a view.
-Value* view_root(Value* value);
+SsaValue* view_root(SsaValue* value);
 /// The window of `value` in the memory of its root, were the root laid out as `root`.
-std::optional<Window> window_in_root(Value* value, Window root);
+std::optional<Window> window_in_root(SsaValue* value, Window root);
 
 }  // namespace braze::detail

@@ -38,7 +38,7 @@ Expr filled(Expr x, Expr value) { return full(x.builder(), x.sizes(), element(va
 
 /// A custom gradient; see autodiff/backward.h.
 Expr with_backward(const Args& args) {
-  std::vector<Value*> inputs;
+  std::vector<SsaValue*> inputs;
   for (size_t i = 0; i + 1 < args.size(); ++i) {
     if (!args[i].is_tensor()) fail("needs tensors, and then the text of a graph");
     inputs.push_back(args[i].value());
