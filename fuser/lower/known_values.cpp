@@ -15,7 +15,7 @@ Scalar Symbol::item() const {
   return *value;
 }
 
-std::vector<Symbol::Cell> follow_values(const Expansion& op, bool inputs_fixed, const Folder& fold) {
+std::vector<Symbol::Cell> follow_values(const Expansion& op, bool inputs_fixed, const ConstantFolder& fold) {
   ValueTable<Symbol::Cell> cells(op.graph);
   for (size_t i = 0; i < op.tensors.size(); ++i)
     cells[op.graph.input(i)] = static_cast<const Symbol&>(*op.tensors[i]).cell;

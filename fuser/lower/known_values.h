@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "fuser/lower/folder.h"
+#include "fuser/lower/constant_folder.h"
 #include "ir/ops/expansion.h"
 
 namespace braze::detail {
@@ -38,6 +38,6 @@ struct Symbol final : TensorHandle {
 
 /// Follows one op, whose tensors are Symbols: updates the cells that it writes and gives those of its
 /// results. With `inputs_fixed` false, it took a number that may change, so its results are unknown.
-std::vector<Symbol::Cell> follow_values(const Expansion& op, bool inputs_fixed, const Folder& fold);
+std::vector<Symbol::Cell> follow_values(const Expansion& op, bool inputs_fixed, const ConstantFolder& fold);
 
 }  // namespace braze::detail

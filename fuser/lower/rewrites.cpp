@@ -31,7 +31,7 @@ bool is_lossless(DType from, DType to) {
 
 class Rewriter {
  public:
-  Rewriter(const Node& node, Builder& builder, const Folder& fold, const SimplifyOptions& options)
+  Rewriter(const Node& node, Builder& builder, const ConstantFolder& fold, const SimplifyOptions& options)
       : node_(node), builder_(builder), fold_(fold), options_(options), type_(node.output()->tensor()) {}
 
   Expr run() const {
@@ -214,14 +214,14 @@ class Rewriter {
 
   const Node& node_;
   Builder& builder_;
-  const Folder& fold_;
+  const ConstantFolder& fold_;
   const SimplifyOptions& options_;
   const TensorType& type_;
 };
 
 }  // namespace
 
-Expr rewrite(const Node& node, Builder& builder, const Folder& fold, const SimplifyOptions& options) {
+Expr rewrite(const Node& node, Builder& builder, const ConstantFolder& fold, const SimplifyOptions& options) {
   return Rewriter(node, builder, fold, options).run();
 }
 

@@ -116,7 +116,7 @@ std::string identity_of(const Node& node) {
 /// One forward sweep that merges and rewrites. Replaced nodes stay, unused, until dead code is removed.
 class Sweep {
  public:
-  Sweep(Graph& graph, const Folder& fold, const SimplifyOptions& options)
+  Sweep(Graph& graph, const ConstantFolder& fold, const SimplifyOptions& options)
       : graph_(graph), builder_(graph), fold_(fold), options_(options) {}
 
   void run(const Pinned& pinned) {
@@ -155,7 +155,7 @@ class Sweep {
 
   Graph& graph_;
   Builder builder_;
-  const Folder& fold_;
+  const ConstantFolder& fold_;
   const SimplifyOptions& options_;
   std::unordered_map<std::string, SsaValue*> seen_;
   std::vector<SsaValue*> replaced_;  ///< By value.
@@ -163,7 +163,7 @@ class Sweep {
 
 }  // namespace
 
-void simplify(Graph& graph, const Folder& fold, const SimplifyOptions& options) {
+void simplify(Graph& graph, const ConstantFolder& fold, const SimplifyOptions& options) {
   Pinned pinned;
   const std::vector<Node*> clones = pin_memory(graph, pinned);
   Sweep(graph, fold, options).run(pinned);

@@ -47,7 +47,7 @@ Slots lookup(const Scope& scope, const std::vector<SsaValue*>& values) {
 
 class Specialiser {
  public:
-  Specialiser(const Folder& fold, Purpose purpose, const Execution* execution)
+  Specialiser(const ConstantFolder& fold, Purpose purpose, const Execution* execution)
       : fold_(fold), purpose_(purpose), execution_(execution) {}
 
   Specialised run(const Graph& graph, const std::vector<Datum>& arguments) && {
@@ -463,7 +463,7 @@ class Specialiser {
         for (size_t i = 0; i < unpack.output_count(); ++i) unpack.output(i)->name = use.user->output(i)->name;
   }
 
-  const Folder& fold_;
+  const ConstantFolder& fold_;
   Purpose purpose_;
   const Execution* execution_;
   Specialised result_{std::make_unique<Graph>()};
@@ -490,7 +490,7 @@ class Specialiser {
 
 }  // namespace
 
-Specialised specialise(const Graph& graph, const std::vector<Datum>& arguments, const Folder& fold,
+Specialised specialise(const Graph& graph, const std::vector<Datum>& arguments, const ConstantFolder& fold,
                        Purpose purpose, const Execution* execution) {
   return Specialiser(fold, purpose, execution).run(graph, arguments);
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "fuser/lower/folder.h"
+#include "fuser/lower/constant_folder.h"
 #include "fuser/lower/nesting.h"
 #include "ir/base/datum.h"
 #include "ir/graph/graph.h"
@@ -78,7 +78,7 @@ struct Specialised {
 /// - A number that is read from a tensor stays on the device, for arithmetic, tensor ops and assertions.
 /// - Where the host does need such a number, for a size or a branch, the graph so far becomes a question.
 ///   The executor computes the answer, and comes back with it as one more argument.
-Specialised specialise(const Graph& graph, const std::vector<Datum>& arguments, const Folder& fold,
+Specialised specialise(const Graph& graph, const std::vector<Datum>& arguments, const ConstantFolder& fold,
                        Purpose purpose = Purpose::run, const Execution* execution = nullptr);
 
 }  // namespace braze::detail

@@ -2,10 +2,11 @@
 #include <cstdio>
 
 #include "formats/files.h"
+#include "fuser/lower/survey.h"
 #include "ir/ops/host_objects.h"
 #include "ir/ops/verifier.h"
+#include "runtime/reference/evaluator.h"
 #include "tools/cli/inputs.h"
-#include "tools/cli/survey.h"
 #include "tools/cli/text.h"
 
 namespace braze::detail::cli {
@@ -169,7 +170,7 @@ void inspect(const Settings& settings) {
   if (!settings.extra.empty()) return print_extra_file(file.model->archive(), settings.extra);
   verify(*file.graph);
   const std::vector<std::optional<Datum>> arguments = Inputs(settings, file).bind_known(*file.graph);
-  const Survey found = survey(*file.graph, arguments);
+  const Survey found = survey(*file.graph, arguments, fold_pointwise);
 
   fmt::print("{}: {}\n", display_name(settings.graph), file.model ? file.model->archive().format : "a graph");
   if (file.model)

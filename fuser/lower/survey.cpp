@@ -1,4 +1,4 @@
-#include "tools/cli/survey.h"
+#include "fuser/lower/survey.h"
 
 #include <algorithm>
 #include <set>
@@ -7,14 +7,13 @@
 #include "fuser/lower/known_values.h"
 #include "ir/graph/guard.h"
 #include "ir/ops/inner_gradients.h"
-#include "runtime/reference/evaluator.h"
 
-namespace braze::detail::cli {
+namespace braze::detail {
 namespace {
 
-using Known = std::optional<Datum>;
-using Knowns = std::vector<Known>;
-using Scope = ValueTable<Known>;
+using Maybe = std::optional<Datum>;
+using Knowns = std::vector<Maybe>;
+using KnownScope = ValueTable<Maybe>;
 
 /// The ops of this name, in any form.
 std::vector<const OpRow*> rows_named(const std::string& kind) {
@@ -37,15 +36,17 @@ bool raises(const Block& block) {
 
 class Surveyor {
  public:
+  explicit Surveyor(const ConstantFolder& fold) : fold_(fold) {}
+
   Survey run(const Graph& graph, Knowns arguments) && {
-    for (Known& argument : arguments) {
+    for (Maybe& argument : arguments) {
       if (!argument) continue;
       std::vector<Datum> leaves = flatten({*argument});
       for (Datum& leaf : leaves)
         if (leaf.is_tensor()) leaf = symbol(leaf.tensor()->type());
       argument = unflatten({*argument}, leaves)[0];
     }
-    Scope scope(graph);
+    KnownScope scope(graph);
     survey_.results = run_block(graph, arguments, scope);
     survey_.types = types_;
     return std::move(survey_);
@@ -65,16 +66,16 @@ class Surveyor {
             std::ranges::all_of(datum.items(), [&](const Datum& item) { return is_known(item); }));
   }
 
-  Knowns lookup(const std::vector<SsaValue*>& values, const Scope& scope) const {
+  Knowns lookup(const std::vector<SsaValue*>& values, const KnownScope& scope) const {
     Knowns known;
     for (const SsaValue* value : values)
-      known.push_back(scope[value] && is_known(*scope[value]) ? scope[value] : Known());
+      known.push_back(scope[value] && is_known(*scope[value]) ? scope[value] : Maybe());
     return known;
   }
 
-  Knowns run_block(const Block& block, const Knowns& inputs, Scope& scope) {
+  Knowns run_block(const Block& block, const Knowns& inputs, KnownScope& scope) {
     for (size_t i = 0; i < block.input_count(); ++i)
-      scope[block.input(i)] = i < inputs.size() ? inputs[i] : Known();
+      scope[block.input(i)] = i < inputs.size() ? inputs[i] : Maybe();
     for (const Node& node : block.nodes()) {
       Knowns results;
       try {
@@ -90,7 +91,7 @@ class Surveyor {
     return lookup(block.outputs(), scope);
   }
 
-  Knowns run_unsure(const Block& block, Scope& scope) {
+  Knowns run_unsure(const Block& block, KnownScope& scope) {
     const bool before = std::exchange(is_certain_, false);
     Knowns results = run_block(block, {}, scope);
     is_certain_ = before;
@@ -105,7 +106,7 @@ class Surveyor {
     problem->is_certain |= is_certain_;
   }
 
-  Knowns branch(const Node& node, const Known& condition, Scope& scope) {
+  Knowns branch(const Node& node, const Maybe& condition, KnownScope& scope) {
     const Block &first = *node.blocks()[0], &second = *node.blocks()[1];
     if (condition) return run_block(condition->number().to_bool() ? first : second, {}, scope);
     if (raises(first) != raises(second)) return run_block(raises(first) ? second : first, {}, scope);
@@ -113,13 +114,13 @@ class Surveyor {
     const Knowns b = run_unsure(second, scope);
     for (size_t i = 0; i < a.size(); ++i) {
       const bool agree = a[i] && b[i] && a[i]->is_tensor() && a[i]->type() == b[i]->type();
-      a[i] = agree ? symbol(a[i]->tensor()->type()) : Known();
+      a[i] = agree ? symbol(a[i]->tensor()->type()) : Maybe();
     }
     return a;
   }
 
-  Knowns loop(const Node& node, Knowns state, Scope& scope) {
-    const Known most = state[0];
+  Knowns loop(const Node& node, Knowns state, KnownScope& scope) {
+    const Maybe most = state[0];
     state.erase(state.begin());  // The condition, then the carried values, as the body returns them.
     for (int64_t trip = 0; most && state[0] && trips_ < most_trips; ++trip, ++trips_) {
       if (trip >= most->number().to_int() || !state[0]->number().to_bool())
@@ -131,11 +132,11 @@ class Surveyor {
     return {};
   }
 
-  Knowns visit(const Node& node, const Knowns& inputs, Scope& scope) {
+  Knowns visit(const Node& node, const Knowns& inputs, KnownScope& scope) {
     if (node.kind == kinds::branch) return branch(node, inputs[0], scope);
     if (node.kind == kinds::loop) return loop(node, inputs, scope);
     if (const auto* subgraph = node.attribute<std::shared_ptr<const Graph>>("Subgraph")) {
-      Scope inner(**subgraph);
+      KnownScope inner(**subgraph);
       return run_block(**subgraph, inputs, inner);
     }
     if (node.kind == kinds::constant)
@@ -146,7 +147,7 @@ class Surveyor {
                       was_python_number(node));
       })};
     std::vector<Datum> data;
-    for (const Known& input : inputs)
+    for (const Maybe& input : inputs)
       if (input) data.push_back(*input);
     const bool is_complete = data.size() == inputs.size();
     if (node.kind == kinds::guard) {
@@ -193,12 +194,13 @@ class Surveyor {
     }
     const Expansion expansion(node, *overload, *data);
     std::vector<Datum> results;
-    for (Symbol::Cell& cell : follow_values(expansion, is_certain_, fold_pointwise))
+    for (Symbol::Cell& cell : follow_values(expansion, is_certain_, fold_))
       results.push_back(symbol(expansion.graph.outputs()[results.size()]->tensor(), std::move(cell)));
     if (overload->row->returns_list) return {Datum::list(results)};
     return {results.begin(), results.end()};
   }
 
+  const ConstantFolder& fold_;
   Survey survey_;
   std::shared_ptr<Graph> types_ = std::make_shared<Graph>();
   bool is_certain_ = true;
@@ -209,8 +211,8 @@ class Surveyor {
 
 }  // namespace
 
-Survey survey(const Graph& graph, const std::vector<std::optional<Datum>>& arguments) {
-  return Surveyor().run(graph, arguments);
+Survey survey(const Graph& graph, const std::vector<std::optional<Datum>>& arguments, const ConstantFolder& fold) {
+  return Surveyor(fold).run(graph, arguments);
 }
 
-}  // namespace braze::detail::cli
+}  // namespace braze::detail

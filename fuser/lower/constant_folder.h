@@ -9,6 +9,6 @@
 namespace braze::detail {
 
 /// Evaluates a pointwise primitive on one element of each operand, or declines to.
-using Folder = std::function<std::optional<Scalar>(const Node&, std::span<const Scalar>)>;
+using ConstantFolder = std::function<std::optional<Scalar>(const Node&, std::span<const Scalar>)>;
 
 }  // namespace braze::detail

@@ -5,10 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "fuser/lower/constant_folder.h"
 #include "ir/base/datum.h"
 #include "ir/graph/graph.h"
 
-namespace braze::detail::cli {
+namespace braze::detail {
 
 /// What a call of a graph would meet. Unlike specialisation, a survey goes on past an op that fails: its
 /// results are unknown, and both sides of a branch on something unknown are followed.
@@ -27,6 +28,6 @@ struct Survey {
 };
 
 /// An absent argument is unknown.
-Survey survey(const Graph& graph, const std::vector<std::optional<Datum>>& arguments);
+Survey survey(const Graph& graph, const std::vector<std::optional<Datum>>& arguments, const ConstantFolder& fold);
 
-}  // namespace braze::detail::cli
+}  // namespace braze::detail
