@@ -1,8 +1,8 @@
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
 if(NOT MPI_CXX_FOUND OR NOT MPIEXEC_EXECUTABLE)
-  add_test(NAME example.mpi COMMAND ${CMAKE_COMMAND} -E echo "SKIPPED: there is no MPI")
-  set_tests_properties(example.mpi PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED: ")
+  add_test(NAME example.mpi COMMAND sh -c "echo SKIPPED: there is no MPI && exit 77")
+  set_tests_properties(example.mpi PROPERTIES SKIP_RETURN_CODE 77)
   return()
 endif()
 

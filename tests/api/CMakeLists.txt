@@ -7,7 +7,7 @@ add_test(NAME api COMMAND api_test)
 add_test(NAME api.without_llvm COMMAND api_test [without_llvm])
 set_tests_properties(api.without_llvm PROPERTIES ENVIRONMENT BRAZE_LLVM=/nonexistent)
 add_test(NAME api.simulator COMMAND api_test [gpu])
-set_tests_properties(api.simulator PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED: "
+set_tests_properties(api.simulator PROPERTIES SKIP_RETURN_CODE 77
                      ENVIRONMENT BRAZE_CUDA_DRIVER=$<TARGET_FILE:gpusim>)
 
 # The C++ in the manual, as a program.

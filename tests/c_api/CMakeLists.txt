@@ -10,11 +10,10 @@ add_dependencies(c_api_test gpusim)
 
 add_test(NAME c_api COMMAND c_api_test)
 add_test(NAME c_api.simulator COMMAND c_api_test gpu)
-set_tests_properties(c_api.simulator PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED: "
+set_tests_properties(c_api.simulator PROPERTIES SKIP_RETURN_CODE 77
                      ENVIRONMENT BRAZE_CUDA_DRIVER=$<TARGET_FILE:gpusim>)
 
 # Other hosts, where they are installed. They cannot load a library that was built with a sanitizer.
-find_program(PYTHON3 python3)
 find_program(BRAZE_GFORTRAN gfortran)
 if(PYTHON3 AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   add_test(NAME c_api.ctypes COMMAND ${PYTHON3} ${CMAKE_CURRENT_SOURCE_DIR}/from_ctypes.py $<TARGET_FILE:braze_shared>)

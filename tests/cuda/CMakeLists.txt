@@ -19,7 +19,7 @@ target_compile_definitions(cuda_tests PRIVATE BRAZE_NVRTC_12_STAND_IN="$<TARGET_
 # Runs the cases with `tag` on the simulator, with further settings of the environment.
 function(cuda_test tag)
   add_test(NAME cuda.${tag} COMMAND cuda_tests [${tag}])
-  set_tests_properties(cuda.${tag} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED: " ENVIRONMENT
+  set_tests_properties(cuda.${tag} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
                        "BRAZE_CUDA_DRIVER=$<TARGET_FILE:gpusim>;${ARGN}")
 endfunction()
 
@@ -35,7 +35,7 @@ cuda_test(pairs)
 # Older architectures lack some of the instructions on pairs.
 foreach(capability 75 80)
   add_test(NAME cuda.pairs_sm_${capability} COMMAND cuda_tests [pairs])
-  set_tests_properties(cuda.pairs_sm_${capability} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED: " ENVIRONMENT
+  set_tests_properties(cuda.pairs_sm_${capability} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
                        "BRAZE_CUDA_DRIVER=$<TARGET_FILE:gpusim>;GPUSIM_CAPABILITY=${capability};BRAZE_TEST_SEEDS=1")
 endforeach()
 
@@ -62,16 +62,9 @@ cuda_test(no_toolkit BRAZE_NVRTC=/absent/libnvrtc.so BRAZE_CUBLAS=/absent/libcub
 cuda_test(no_builtins BRAZE_NVRTC=$<TARGET_FILE:nvrtc_without_builtins>)
 
 # Python cannot load a driver that was built with a sanitizer.
-find_program(PYTHON3 python3)
 if(PYTHON3 AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   add_test(NAME cuda.machine_code COMMAND ${PYTHON3} ${CMAKE_CURRENT_SOURCE_DIR}/machine_code_test.py ${PROJECT_BINARY_DIR})
   set_tests_properties(cuda.machine_code PROPERTIES SKIP_RETURN_CODE 77)
-  add_test(NAME cuda.sanitizer_stage
-           COMMAND ${PYTHON3} ${PROJECT_SOURCE_DIR}/tools/gpu-check --build ${PROJECT_BINARY_DIR} --stage sanitizer
-                   --sanitizer ${CMAKE_CURRENT_SOURCE_DIR}/fake-sanitizer --report report.md)
-  set_tests_properties(
-    cuda.sanitizer_stage
-    PROPERTIES ENVIRONMENT BRAZE_CUDA_DRIVER=$<TARGET_FILE:gpusim>
-               PASS_REGULAR_EXPRESSION "memcheck on scatters[^:]*: clean.*racecheck on rotary[^:]*: FAILED.*[*]11 failed, 0 not"
-               SKIP_REGULAR_EXPRESSION "A GPU and NVRTC are needed")
+  add_test(NAME cuda.sanitizer_stage COMMAND ${PYTHON3} ${CMAKE_CURRENT_SOURCE_DIR}/sanitizer_stage_test.py ${PROJECT_BINARY_DIR})
+  set_tests_properties(cuda.sanitizer_stage PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT BRAZE_CUDA_DRIVER=$<TARGET_FILE:gpusim>)
 endif()

@@ -5,7 +5,7 @@ add_dependencies(device_tests gpusim gpusim_cublas)
 # One program serves every back end. Run by hand, it uses all that are present.
 function(device_test name tags)
   add_test(NAME ${name} COMMAND device_tests ${tags})
-  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED: " ENVIRONMENT "${ARGN}")
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${ARGN}")
 endfunction()
 
 device_test(device.cpu "*" BRAZE_TEST_DEVICE=cpu)

@@ -1,18 +1,15 @@
 #include <braze/braze.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <cstring>
 
 #include "tests/support/catch.h"
+#include "tests/support/skip.h"
 
 using braze::DType, braze::Expr, braze::Tensor;
 
 TEST_CASE("a tensor of more than 2^31 elements is right to its last one", "[huge]") {
-  if (sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE) < int64_t{6} << 30) {
-    std::puts("SKIPPED: this needs a machine with 6 GiB");
-    return;
-  }
+  if (skipped(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE) < int64_t{6} << 30, "6 GiB of memory")) return;
   // The last rows start beyond 2^31. With periods of 101 and 97, no two nearby rows or columns are alike.
   constexpr int64_t rows = 46400, columns = 46349, count = rows * columns;
   std::vector<uint8_t> down(rows), across(columns);

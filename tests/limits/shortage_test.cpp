@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdio>
 #include <fstream>
 #include <thread>
 
 #include "tests/support/catch.h"
+#include "tests/support/skip.h"
 
 using braze::Expr, braze::Tensor;
 
@@ -25,8 +25,7 @@ rlim_t mapped_bytes() {
 
 bool can_cap() {
   const bool is_sanitized = mapped_bytes() > mebibyte * mebibyte;
-  if (is_sanitized) std::puts("SKIPPED: a sanitizer cannot run with little address space");
-  return !is_sanitized;
+  return !skipped(is_sanitized, "a build without a sanitizer, which cannot run with little address space");
 }
 
 /// Whether `body` gets by with `spare` bytes of address space.

@@ -1,5 +1,4 @@
 # The manual's C++ is compiled by tests/api, and its commands are run by the .ir files here and by `follow`.
-find_program(PYTHON3 python3)
 if(PYTHON3)
   add_test(NAME manual.pages COMMAND ${PYTHON3} -B ${CMAKE_CURRENT_SOURCE_DIR}/pages_test.py)
   add_test(NAME manual.pytorch COMMAND ${PYTHON3} ${CMAKE_CURRENT_SOURCE_DIR}/pytorch_test.py $<TARGET_FILE:braze_cli>)

@@ -10,4 +10,4 @@ add_test(NAME runtime.threads.cpu COMMAND runtime_tests [threads])
 add_test(NAME runtime.threads.simulator COMMAND runtime_tests [threads]~[host])
 set_tests_properties(runtime.cpu runtime.threads.cpu PROPERTIES ENVIRONMENT BRAZE_TEST_DEVICE=cpu)
 set_tests_properties(runtime.simulator runtime.threads.simulator PROPERTIES ENVIRONMENT "${simulator}"
-                     SKIP_REGULAR_EXPRESSION "SKIPPED: ")
+                     SKIP_RETURN_CODE 77)

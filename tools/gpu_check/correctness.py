@@ -4,6 +4,8 @@ from .check import Check, Outcome
 from .programs import DEVICE_TESTS, test_programs
 from .workloads import DTYPES, Size, workloads
 
+SOME_SKIPPED = 77  # The status of a test program that skipped some cases and failed none.
+
 # Short tests of all that surrounds the kernels, each in a process of its own: a program, and its argument.
 FIRST_TESTS = {
     "the C++ API": ("api_test", "[gpu]"),
@@ -19,6 +21,8 @@ FIRST_TESTS = {
 def judge_tests(check: Check, stage: str, commands: dict[str, list[str]]) -> None:
     for name, outcome in check.run_all(stage, commands).items():
         skips = outcome.output.count("SKIPPED")
+        if outcome.status == SOME_SKIPPED:
+            outcome = Outcome(0, outcome.output)
         check.judge(name, outcome, (outcome.last_line() or "passed") + (f"; {skips} skipped" if skips else ""))
 
 

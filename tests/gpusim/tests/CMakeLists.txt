@@ -5,4 +5,4 @@ target_link_options(gpusim_tests PRIVATE LINKER:--disable-new-dtags)
 
 add_test(NAME gpusim COMMAND gpusim_tests "~[nvrtc]~[.]")
 add_test(NAME gpusim_nvrtc COMMAND gpusim_tests "[nvrtc]")
-set_tests_properties(gpusim gpusim_nvrtc PROPERTIES SKIP_RETURN_CODE 77)
+set_tests_properties(gpusim_nvrtc PROPERTIES SKIP_RETURN_CODE 77)

@@ -4,12 +4,12 @@
 
 #include <bit>
 #include <cmath>
-#include <cstdio>
 #include <limits>
 #include <numeric>
 #include <random>
 
 #include "tests/gpusim/tests/harness.h"
+#include "tests/support/skip.h"
 
 namespace {
 
@@ -29,15 +29,16 @@ void* open_nvrtc() {
   return nullptr;
 }
 
-/// Calls an NVRTC function. Without NVRTC, the process ends with the status that CTest reports as skipped.
+void* nvrtc_library() {
+  static void* const library = open_nvrtc();
+  return library;
+}
+
+bool lacks_nvrtc() { return skipped(!nvrtc_library(), "NVRTC"); }
+
 template <class... Args>
 int nvrtc(const std::string& name, Args... args) {
-  static void* const library = open_nvrtc();
-  if (!library) {
-    std::fputs("skipped: NVRTC was not found\n", stderr);
-    std::_Exit(77);
-  }
-  return reinterpret_cast<int (*)(Args...)>(dlsym(library, ("nvrtc" + name).c_str()))(args...);
+  return reinterpret_cast<int (*)(Args...)>(dlsym(nvrtc_library(), ("nvrtc" + name).c_str()))(args...);
 }
 
 /// `output` is PTX or CUBIN. KERNEL in the source declares the kernel k.
@@ -122,6 +123,7 @@ double error_in_ulps(T found, Exact exact) {
 }  // namespace
 
 TEMPLATE_TEST_CASE("the math library agrees with the host's", "[nvrtc]", float, double) {
+  if (lacks_nvrtc()) return;
   using T = TestType;
   struct Row {
     const char* expression;
@@ -182,6 +184,7 @@ TEMPLATE_TEST_CASE("the math library agrees with the host's", "[nvrtc]", float, 
 
 TEMPLATE_TEST_CASE("integer expressions agree with the host's", "[nvrtc]", int8_t, uint8_t, int16_t, int32_t,
                    uint32_t, int64_t, uint64_t) {
+  if (lacks_nvrtc()) return;
   using T = TestType;
   struct Row {
     const char* expression;
@@ -228,6 +231,7 @@ TEMPLATE_TEST_CASE("integer expressions agree with the host's", "[nvrtc]", int8_
 }
 
 TEST_CASE("a reduction with vector loads, shuffles, shared memory and atomics", "[nvrtc]") {
+  if (lacks_nvrtc()) return;
   AnyGpu gpu;
   const CUfunction kernel = gpu.load(compile(R"(
     KERNEL(const float4* __restrict__ in, double* total, int count) {
@@ -257,6 +261,7 @@ TEST_CASE("a reduction with vector loads, shuffles, shared memory and atomics", 
 }
 
 TEST_CASE("a tiled transpose has bank conflicts unless it is padded", "[nvrtc]") {
+  if (lacks_nvrtc()) return;
   const int pitch = GENERATE(32, 33);
   Gpu gpu;
   const CUfunction kernel = gpu.load(compile(fmt::format("#define PITCH {}\n", pitch) + R"(
@@ -278,6 +283,7 @@ TEST_CASE("a tiled transpose has bank conflicts unless it is padded", "[nvrtc]")
 }
 
 TEST_CASE("structs, tables, calls, local arrays, votes and halves", "[nvrtc]") {
+  if (lacks_nvrtc()) return;
   AnyGpu gpu;
   const CUfunction kernel = gpu.load(compile(R"(
     struct Arguments { signed char bias; long long sizes[3]; int* out; };
@@ -327,6 +333,7 @@ TEST_CASE("structs, tables, calls, local arrays, votes and halves", "[nvrtc]") {
 }
 
 TEST_CASE("cubins", "[nvrtc]") {
+  if (lacks_nvrtc()) return;
   const std::string source = "KERNEL(int* out) { out[threadIdx.x] = threadIdx.x + 40; }";
   Gpu gpu;
   const CUdeviceptr out = gpu.upload<int>({0, 0});
