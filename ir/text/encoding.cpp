@@ -1,94 +1,77 @@
 #include "ir/text/encoding.h"
 
+#include <iconv.h>
+
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstdint>
+
+#include "ir/base/error.h"
+#include "ir/base/locks.h"
 
 namespace braze::detail {
 namespace {
 
-constexpr char32_t replacement = 0xFFFD;
-
-struct Encoding {
-  size_t unit = 1;  ///< Bytes in a code unit.
-  bool big_endian = false;
-};
-
-/// Without a mark, the zero bytes tell: graph text is nearly all ASCII.
-Encoding detect(std::string_view bytes) {
-  using namespace std::string_view_literals;
-  if (bytes.starts_with("\xFF\xFE\0\0"sv)) return {4, false};
-  if (bytes.starts_with("\0\0\xFE\xFF"sv)) return {4, true};
-  if (bytes.starts_with("\xFF\xFE")) return {2, false};
-  if (bytes.starts_with("\xFE\xFF")) return {2, true};
-  const size_t groups = std::min<size_t>(bytes.size() / 4, 256);
-  std::array<size_t, 4> zeros{};
-  for (size_t i = 0; i < groups * 4; ++i) zeros[i % 4] += bytes[i] == 0;
-  const auto mostly_zero = [&](int position) { return 2 * zeros[position] > groups; };
-  if (mostly_zero(1) && mostly_zero(2)) return {4, mostly_zero(0)};
-  if (mostly_zero(0) || mostly_zero(1)) return {2, mostly_zero(0)};
-  return {};
+/// Converts `bytes` to UTF-8 as far as they are valid in `encoding`, and leaves the rest in them.
+std::string take_valid(std::string_view& bytes, const char* encoding) {
+  const ForkDelay delay;
+  std::string text(2 * bytes.size(), '\0');
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (std::bit_cast<intptr_t>(converter) == -1) fail("this system's iconv cannot read {}", encoding);
+  char *from = const_cast<char*>(bytes.data()), *to = text.data();
+  size_t unread = bytes.size(), room = text.size();
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  bytes = {from, unread};
+  text.resize(text.size() - room);
+  return text;
 }
 
-char32_t take_unit(std::string_view& bytes, Encoding encoding) {
-  char32_t unit = 0;
-  for (size_t i = 0; i < encoding.unit; ++i)
-    unit = unit << 8 | static_cast<uint8_t>(bytes[encoding.big_endian ? i : encoding.unit - 1 - i]);
-  bytes.remove_prefix(encoding.unit);
-  return unit;
-}
+/// Characters that editors and web pages put in, and what each group of them stands for.
+constexpr std::pair<std::string_view, std::string_view> typography[] = {
+    {"\u00A0\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200A\u202F\u205F\u3000", " "},
+    {"\uFEFF\u2060\u200B\u200C\u200D\u200E\u200F", ""},
+    {"\r\n\u2028\u2029", "\n"},
+    {"\u201C\u201D", "\""},
+    {"\u2212", "-"}};
 
-char32_t take_character(std::string_view& bytes, Encoding encoding) {
-  const char32_t first = take_unit(bytes, encoding);
-  if (encoding.unit == 2 && first >> 10 == 0x36 && bytes.size() >= 2) {
-    std::string_view rest = bytes;
-    const char32_t second = take_unit(rest, encoding);
-    if (second >> 10 != 0x37) return replacement;
-    bytes = rest;
-    return 0x10000 + ((first & 0x3FF) << 10) + (second & 0x3FF);
+std::string without_typography(std::string_view text) {
+  std::string plain;
+  for (size_t at = 0, end = 1; at < text.size(); at = end++) {
+    while (end < text.size() && ((text[end] & 0xC0) == 0x80 || text.substr(end - 1, 2) == "\r\n")) ++end;
+    const std::string_view character = text.substr(at, end - at);
+    std::string_view written = character;
+    if (character.size() > 1 || character == "\r")
+      for (const auto& [group, meaning] : typography)
+        if (group.find(character) != std::string_view::npos) written = meaning;
+    plain += written;
   }
-  if (encoding.unit > 1 || first < 0xC2 || first > 0xF4) return first;
-  const size_t following = std::countl_one(static_cast<uint8_t>(first)) - 1;
-  if (bytes.size() < following) return first;
-  char32_t code = first & (0x3F >> following);
-  for (const char byte : bytes.substr(0, following)) {
-    if ((byte & 0xC0) != 0x80) return first;
-    code = code << 6 | (byte & 0x3F);
-  }
-  bytes.remove_prefix(following);
-  return code;
-}
-
-char32_t plain(char32_t c) {
-  if (c == 0xA0 || (c >= 0x2000 && c <= 0x200A) || c == 0x202F || c == 0x205F || c == 0x3000) return ' ';
-  if (c == '\r' || c == 0x2028 || c == 0x2029) return '\n';
-  if (c == 0x201C || c == 0x201D) return '"';
-  if (c == 0x2212) return '-';
-  return c > 0x10FFFF || (c >= 0xD800 && c <= 0xDFFF) ? replacement : c;
-}
-
-bool is_invisible(char32_t c) { return c == 0xFEFF || c == 0x2060 || (c >= 0x200B && c <= 0x200F); }
-
-void append_utf8(std::string& text, char32_t c) {
-  constexpr std::array<uint8_t, 4> leads = {0, 0xC0, 0xE0, 0xF0};
-  const int following = (c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
-  text += static_cast<char>(leads[following] | c >> 6 * following);
-  for (int i = following - 1; i >= 0; --i) text += static_cast<char>(0x80 | (c >> 6 * i & 0x3F));
+  return plain;
 }
 
 }  // namespace
 
-std::string decode_text(std::string_view bytes) {
-  const Encoding encoding = detect(bytes);
-  std::string text;
-  text.reserve(bytes.size() / encoding.unit);
-  for (char32_t previous = 0; bytes.size() >= encoding.unit;) {
-    const char32_t c = take_character(bytes, encoding);
-    if (!is_invisible(c) && !(c == '\n' && previous == '\r')) append_utf8(text, plain(c));
-    previous = c;
-  }
-  return text;
+std::string decode_text(std::string_view bytes, const std::string& name) {
+  using namespace std::string_view_literals;
+  const char* encoding = bytes.starts_with("\xFF\xFE\0\0"sv) || bytes.starts_with("\0\0\xFE\xFF"sv) ? "UTF-32"
+                         : bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")           ? "UTF-16"
+                                                                                                    : "UTF-8";
+  std::string text = without_typography(take_valid(bytes, encoding));
+  const size_t zero = text.find('\0');
+  if (bytes.empty() && zero == std::string::npos) return text;
+  Location place = in_file(name);
+  place.line = 1 + static_cast<int>(std::ranges::count(std::string_view(text).substr(0, zero), '\n'));
+  if (zero != std::string::npos)
+    fail_at(place,
+            "found a zero byte, so this is not graph text, or it is UTF-16 or UTF-32 without a byte-order "
+            "mark; save it as UTF-8");
+  fail_at(place, "the text is not valid {} at the byte {:#04x}; save it as UTF-8", encoding,
+          static_cast<uint8_t>(bytes[0]));
+}
+
+bool is_utf8(std::string_view bytes) {
+  take_valid(bytes, "UTF-8");
+  return bytes.empty();
 }
 
 }  // namespace braze::detail

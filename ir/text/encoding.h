@@ -5,9 +5,11 @@
 
 namespace braze::detail {
 
-/// Text as an editor or a web page left it, as plain UTF-8. It reads UTF-8, UTF-16 and UTF-32 with or
-/// without a byte-order mark, and takes other bytes as Latin-1. Line ends become `\n`, and typographic
-/// spaces and quotation marks become their ASCII forms.
-std::string decode_text(std::string_view bytes);
+/// The text of the file `name` as UTF-8. `bytes` are UTF-8 too, unless a byte-order mark says UTF-16 or
+/// UTF-32; anything else is an Error. Line ends become `\n`, and typographic spaces and quotation marks their
+/// ASCII forms.
+std::string decode_text(std::string_view bytes, const std::string& name = "<text>");
+
+bool is_utf8(std::string_view bytes);
 
 }  // namespace braze::detail

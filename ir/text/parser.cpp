@@ -239,7 +239,8 @@ std::unique_ptr<Graph> parse_graph(std::string_view bytes, std::string name) {
             bytes.size());
   if (bytes.starts_with("PK\3\4"))
     fail_at(in_file(name), "this is a zip archive, not graph text; load it as a model");
-  const auto source = std::make_shared<Source>(Source{std::move(name), decode_text(bytes)});
+  std::string text = decode_text(bytes, name);
+  const auto source = std::make_shared<Source>(Source{std::move(name), std::move(text)});
   const size_t start = find_graph(source);
   Scanner scanner(source, start);
   Census census;

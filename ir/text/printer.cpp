@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/text/encoding.h"
 #include "ir/text/literal.h"
 #include "ir/text/scanner.h"
 
@@ -110,7 +111,10 @@ class Printer {
     print_uses(node.inputs());
     if (node.location.origin) {
       text_ += " # ";
-      for (const char c : *node.location.origin) text_ += static_cast<unsigned char>(c) < ' ' ? '?' : c;
+      // A path may hold any bytes, but the text must read back.
+      const unsigned char last = is_utf8(*node.location.origin) ? 0xFF : '~';
+      for (const unsigned char c : *node.location.origin)
+        text_ += c < ' ' || c > last ? '?' : static_cast<char>(c);
     }
     text_ += '\n';
     for (size_t i = 0; i < node.blocks().size(); ++i) {

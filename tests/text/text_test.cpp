@@ -67,7 +67,7 @@ TEST_CASE("text reads the same however it was saved or pasted") {
            replaced(plain, "\n", "\r\n"),
            replaced(plain, "\n", "\r"),
            replaced(plain, " ", "\xC2\xA0"),
-           replaced(plain, " ", "\xA0"),
+           replaced(plain, " ", "\u200B\u2009"),
            replaced(plain, "  ", "\t"),
            "Here is my graph(as traced):\n```python\n" + plain + "```\nThanks!",
            "# graph(%old):\n12:00:01 INFO traced: " + plain + "12:00:02 INFO done",
@@ -88,8 +88,25 @@ TEST_CASE("text reads the same however it was saved or pasted") {
   const std::u32string wide(plain.begin(), plain.end());
   for (const int unit : {2, 4})
     for (const bool big_endian : {false, true})
-      for (const std::u32string mark : {U"", U"\uFEFF", U"# \u4E2D\u6587\n"})
+      for (const std::u32string mark : {U"\uFEFF", U"\uFEFF# \u4E2D\u6587\n"})
         CHECK(reprinted(widened(mark + wide, unit, big_endian)) == plain);
+}
+
+TEST_CASE("no encoding is guessed") {
+  const std::u32string wide(plain.begin(), plain.end());
+  for (const int unit : {2, 4})
+    for (const bool big_endian : {false, true})
+      CHECK_THROWS_WITH(parse_graph(widened(wide, unit, big_endian)), mentions("without a byte-order mark"));
+  CHECK_THROWS_WITH(parse_graph(with_node("%y = aten::exp(%x) # caf\xE9.py:1:1"), "m.ir"),
+                    "m.ir:2: error: the text is not valid UTF-8 at the byte 0xe9; save it as UTF-8");
+  CHECK_THROWS_WITH(parse_graph(widened(U"\uFEFF" + wide, 2, false) + "x"), mentions("not valid UTF-16"));
+}
+
+TEST_CASE("a node that was traced from a path in any encoding prints as text that reads back") {
+  const auto graph = parse_graph(with_node("%y = aten::exp(%x) # caf\u00E9.py:1:1"));
+  CHECK_THAT(reprinted(to_string(*graph)), mentions("# caf\u00E9.py:1:1"));
+  graph->nodes().front().location.origin = std::make_shared<std::string>("caf\xE9.py:1:1");
+  CHECK_THAT(reprinted(to_string(*graph)), mentions("# caf?.py:1:1"));
 }
 
 TEST_CASE("early spellings of None are constants") {
