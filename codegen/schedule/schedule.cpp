@@ -71,11 +71,11 @@ std::string name_for(const Kernel& kernel) {
   for (const Instr& instr : kernel.body) {
     const std::string_view name = instr.code == Code::apply          ? row(instr.op).name
                                   : instr.code == Code::reduce       ? name_of(instr.reduction)
-                                  : instr.code == Code::scan         ? name_of(Prim::scan)
-                                  : is_indirect_store(kernel, instr) ? name_of(Prim::scatter)
+                                  : instr.code == Code::scan         ? traits(Prim::scan).name
+                                  : is_indirect_store(kernel, instr) ? traits(Prim::scatter).name
                                                                      : "";
     if (name.empty()) continue;
-    const std::string_view word = name.substr(name.rfind(':') + 1);
+    const std::string_view word = stem_of(name);
     if (words.size() < most_words && std::find(words.begin(), words.end(), word) == words.end())
       words.push_back(word);
   }

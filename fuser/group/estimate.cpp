@@ -20,9 +20,7 @@ void add_leaf(Estimate& estimate, const SsaValue* value) {
 }
 
 bool is_leaf(const SsaValue* value) {
-  const Prim prim = value->prim();
-  return prim == Prim::none || prim == Prim::reduce || is_library_call(prim) || prim == Prim::empty ||
-         prim == Prim::scan || is_scatter(prim) || (prim == Prim::literal && !is_source(value));
+  return !traits(value->prim()).is_local() || (value->prim() == Prim::literal && !is_source(value));
 }
 
 }  // namespace

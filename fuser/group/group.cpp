@@ -39,8 +39,7 @@ bool is_own_position(const SsaValue* index, int64_t dim) {
 
 bool is_source(const SsaValue* value) {
   const Prim prim = value->prim();
-  return prim == Prim::number || prim == Prim::random_key || prim == Prim::iota ||
-         (prim == Prim::literal && value->tensor().rank() == 0);
+  return traits(prim).category == Category::source && (prim != Prim::literal || value->tensor().rank() == 0);
 }
 
 bool runs_along_memory(const Node& reduction) {
@@ -55,7 +54,7 @@ int cost_of(const Node& node) {
   if (node.prim == Prim::pointwise) return row(node.pointwise).cost;
   if (node.prim == Prim::cat) return 3 * static_cast<int>(node.operands().size());
   if (node.prim == Prim::gather) return 4;
-  return node.prim == Prim::reduce || node.prim == Prim::scan ? 16 : 0;
+  return is_sweep(node.prim) ? 16 : 0;
 }
 
 int Group::want(SsaValue* value, int index, int mask, bool looped) {

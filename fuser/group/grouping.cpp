@@ -255,7 +255,7 @@ class Sweep {
 
   /// Resolves demands by computing; false if the node is a reduction that does not suit their group.
   bool try_compute(const Node& node, const std::vector<Demand>& demands) {
-    const bool maps_index = node.prim == Prim::reduce || node.prim == Prim::scan || node.prim == Prim::flip;
+    const bool maps_index = is_sweep(node.prim) || node.prim == Prim::flip;
     const std::vector<int> indices = maps_index ? operand_indices(demands) : std::vector<int>();
     if (maps_index && indices.size() < demands.size()) return false;
     for (size_t i = 0; i < demands.size(); ++i)

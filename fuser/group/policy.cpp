@@ -56,7 +56,7 @@ bool is_worth_recomputing(const SsaValue* value, const Estimate& estimate) {
   if (value->tensor().dtype == DType::boolean && estimate.leaves == 1 &&
       is_integer(estimate.leaf[0]->tensor().dtype) && estimate.cost <= most_cost_often)
     return true;
-  return value->prim() != Prim::reduce && value->prim() != Prim::scan && estimate.cost <= most_cost_twice &&
+  return !is_sweep(value->prim()) && estimate.cost <= most_cost_twice &&
          estimate.leaves <= Estimate::most_leaves &&
          estimate.bytes_read(value->tensor().numel()) <= 2 * value->tensor().bytes() * 9 / 8;
 }

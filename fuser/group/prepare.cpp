@@ -9,11 +9,6 @@ namespace {
 /// A fused cat evaluates every piece at every point. Past this many, each piece is stored in its place.
 constexpr size_t most_fused_pieces = 8;
 
-bool is_computed(const SsaValue* value) {
-  const Prim prim = value->prim();
-  return prim == Prim::pointwise || prim == Prim::reduce || prim == Prim::cat || prim == Prim::clone;
-}
-
 Expr contiguous_clone(Expr x) { return clone(x, contiguous_strides(x.sizes())); }
 
 /// Whether a value is a matrix, or a batch of them, with its last two dimensions swapped.
@@ -100,7 +95,8 @@ void prepare_for_grouping(Graph& graph) {
   }
   std::unordered_set<const SsaValue*> sources;
   for (Node& node : graph.nodes())
-    if (node.prim == Prim::copy && !(is_computed(node.input(1)) && sources.insert(node.input(1)).second))
+    if (node.prim == Prim::copy &&
+        !(traits(node.input(1)->prim()).is_computed() && sources.insert(node.input(1)).second))
       interpose_clone(node, 1);
   pack_operands(graph);
 }

@@ -6,9 +6,6 @@
 
 namespace braze::detail {
 
-/// Whether a primitive is a step of its own, which a library runs on operands in memory.
-constexpr bool is_library_call(Prim prim) { return prim == Prim::matmul || prim == Prim::convolution; }
-
 /// Makes explicit the copies that grouping cannot choose to avoid. Afterwards each matrix product reads
 /// memory in a layout that BLAS takes, no cat has many pieces, and each Prim::copy has a source of its own
 /// that a kernel computes.

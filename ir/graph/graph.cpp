@@ -141,6 +141,16 @@ SsaValue* Block::add_input(Type type, std::string name) {
   return input;
 }
 
+void Block::add_outputs(std::span<SsaValue* const> values) {
+  for (SsaValue* value : values) add_output(value);
+}
+
+std::vector<SsaValue*> Block::take_outputs(size_t first) {
+  std::vector<SsaValue*> taken(outputs().begin() + first, outputs().end());
+  while (outputs().size() > first) end_.remove_input(outputs().size() - 1);
+  return taken;
+}
+
 Node* Block::insert(std::string_view kind, Node* before) {
   const auto position =
       nodes_.emplace(before && before != &end_ ? before->position_ : nodes_.end(), this, kind);

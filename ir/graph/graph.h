@@ -165,6 +165,9 @@ class Block {
 
   const std::vector<SsaValue*>& outputs() const { return end_.inputs(); }
   void add_output(SsaValue* value) { end_.add_input(value); }
+  void add_outputs(std::span<SsaValue* const> values);
+  /// Removes the outputs from position `first` on, and returns them.
+  std::vector<SsaValue*> take_outputs(size_t first = 0);
   /// The node that uses the outputs. It is not among nodes().
   Node& end() { return end_; }
   const Node& end() const { return end_; }

@@ -34,36 +34,4 @@ Scalar identity(Reduction reduction, DType dtype) {
   bug("unknown reduction");
 }
 
-std::string_view name_of(Prim prim) {
-  switch (prim) {
-    case Prim::literal: return "prim::Constant";
-    case Prim::number: return "prim::NumToTensor";
-    case Prim::random_key: return "braze::random_key";
-    case Prim::iota: return "aten::arange";
-    case Prim::scan: return "aten::cumsum";
-    case Prim::convolution: return "braze::convolution";
-    case Prim::gather: return "braze::gather";
-    case Prim::scatter: return "braze::scatter";
-    case Prim::scatter_add: return "braze::scatter_add";
-    case Prim::matmul: return "aten::matmul";
-    case Prim::permute: return "aten::permute";
-    case Prim::reshape: return "aten::reshape";
-    case Prim::expand: return "aten::expand";
-    case Prim::slice: return "aten::slice";
-    case Prim::diagonal: return "aten::diagonal";
-    case Prim::unfold: return "aten::unfold";
-    case Prim::detach: return "aten::detach";
-    case Prim::flip: return "aten::flip";
-    case Prim::cat: return "prim::VarConcat";
-    case Prim::clone: return "aten::clone";
-    case Prim::with_gradient: return "braze::with_gradient";
-    case Prim::copy: return "aten::copy_";
-    case Prim::empty: return "aten::empty";
-    case Prim::none:
-    case Prim::pointwise:
-    case Prim::reduce: break;
-  }
-  bug("a family of primitives has no single name");
-}
-
 }  // namespace braze::detail

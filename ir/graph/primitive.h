@@ -8,6 +8,9 @@
 
 namespace braze::detail {
 
+/// An op's name without its namespace.
+constexpr std::string_view stem_of(std::string_view name) { return name.substr(name.rfind(':') + 1); }
+
 /// Elementwise primitives. In canonical form every operand is a tensor of one dtype that the row accepts,
 /// operands broadcast against each other, and halves occur only in `cast`, `where` and `check`.
 enum class Pointwise : uint8_t {
@@ -19,7 +22,7 @@ enum class Pointwise : uint8_t {
 /// How an elementwise op picks its dtype.
 enum class Promotion : uint8_t {
   common,    ///< PyTorch's result_type of the operands.
-  floating,  ///< The same, but integers and bools take the default dtype.
+  floating,  ///< The common dtype if that is floating, and else the default dtype.
   compare,   ///< The operands meet in the common dtype; the result is bool.
   special,   ///< where, cast, custom and check.
 };
@@ -45,8 +48,7 @@ struct PointwiseRow {
   Meaning meaning;
 
   bool accepts(DType dtype) const;
-  /// The name without its namespace.
-  std::string_view stem() const { return name.substr(name.rfind(':') + 1); }
+  std::string_view stem() const { return stem_of(name); }
 };
 
 std::span<const PointwiseRow> pointwise_rows();
@@ -61,47 +63,50 @@ Pointwise combiner(Reduction reduction);
 /// The value that changes no partial result.
 Scalar identity(Reduction reduction, DType dtype);
 
-/// What a node of a lowered graph is. Its tensor operands come first, then constant arguments (after `;`).
+/// What a node of a lowered graph is.
 enum class Prim : uint8_t {
-  none,        ///< Not a primitive: a surface op, or arithmetic on host numbers.
-  literal,     ///< (): a tensor constant. Never written to.
-  number,      ///< (; host number): a 0-dim bool, i64 or f64 tensor that holds it.
-  random_key,  ///< (): a 0-dim i64 that differs at every execution. Never merged or dropped.
-  iota,        ///< (; n): the i64 values 0 to n - 1.
-  pointwise,
-  reduce,  ///< (x; sorted dims, keepdim = true).
-  matmul,  ///< (a, b): floating, both of rank 2, or of rank 3 with equal batch sizes.
-  scan,    ///< (x; dim): running sums that include each element, in the dtypes that reductions take.
-  /// (x, weight; stride, padding, dilation, transposed, output_padding, groups): floating, as
-  /// aten::convolution without its bias.
-  convolution,
-  // Views: the result shares its operand's memory.
-  permute,   ///< (x; dims).
-  reshape,   ///< (x; sizes).
-  expand,    ///< (x; sizes).
-  slice,     ///< (x; dim, start, end, step), within bounds, with step > 0.
-  diagonal,  ///< (x; 0, -2, -1): the diagonals of the square matrices in the last two dimensions.
-  unfold,    ///< (x; dim, size, step): windows along `dim`, each in a new last dimension. They may overlap.
-  detach,    ///< (x): x, through which no gradient flows.
-  // Data movement into new memory.
-  flip,           ///< (x; dims).
-  cat,            ///< (pieces...; dim).
-  clone,          ///< (x), with the strides that its type gives.
-  with_gradient,  ///< (value, surrogate) of one type: the value, whose gradient goes to the surrogate alone.
-  // Indexing. There is one index for each of the sorted `dims`: an i64 tensor of the rank of `x`, whose
-  // elements are all in range. At point p, the element of `x` that is meant is p with p[dims[k]] replaced by
-  // index k's element at p. The indices broadcast against each other, and outside `dims` against `x`.
-  gather,       ///< (x, indices...; dims): the elements that are meant.
-  scatter,      ///< (x, source, indices...; dims): x with source's elements there. Of several, the last wins.
-  scatter_add,  ///< The same, but every one is added.
-  // Memory.
-  copy,   ///< (destination, source) of one dtype and shape: the only write. Gives the destination.
-  empty,  ///< (; sizes, dtype): memory for copies to fill. Only the fuser makes it.
+#define ROW(prim, ...) prim,
+#include "ir/graph/primitive_rows.def"
+#undef ROW
 };
 
-constexpr bool is_view(Prim prim) { return prim >= Prim::permute && prim <= Prim::detach; }
+/// How a primitive's result comes about.
+enum class Category : uint8_t {
+  none,
+  source,        ///< From no tensor.
+  view,          ///< It shares its operand's memory.
+  duplicate,     ///< Its first operand's elements, in new memory.
+  movement,      ///< Its operands' elements at other positions, in new memory.
+  pointwise,     ///< From one element of each operand.
+  sweep,         ///< From all the elements of a row.
+  scatter,       ///< By writing to parts of its first operand.
+  library_call,  ///< From a library, which reads the operands in memory.
+  memory,        ///< It is memory that is written to.
+};
 
-/// The primitive's name in graph text; not for `none`, `pointwise` and `reduce`.
-std::string_view name_of(Prim prim);
+struct PrimTraits {
+  std::string_view name;  ///< In graph text. Empty where a Pointwise or a Reduction has the name.
+  Category category;
+  bool has_effect = false;  ///< Never merged, repeated or dropped.
+
+  /// Whether any one element of the result can be had without computing many others.
+  constexpr bool is_local() const { return category >= Category::source && category <= Category::pointwise; }
+  /// Whether a kernel computes it from tensors, and can store it at any strides.
+  constexpr bool is_computed() const {
+    return category >= Category::duplicate && category <= Category::sweep;
+  }
+};
+
+inline constexpr PrimTraits primitive_rows[] = {
+#define ROW(prim, name, ...) {name, Category::__VA_ARGS__},
+#include "ir/graph/primitive_rows.def"
+#undef ROW
+};
+
+constexpr const PrimTraits& traits(Prim prim) { return primitive_rows[static_cast<size_t>(prim)]; }
+constexpr bool is_view(Prim prim) { return traits(prim).category == Category::view; }
+constexpr bool is_sweep(Prim prim) { return traits(prim).category == Category::sweep; }
+constexpr bool is_scatter(Prim prim) { return traits(prim).category == Category::scatter; }
+constexpr bool is_library_call(Prim prim) { return traits(prim).category == Category::library_call; }
 
 }  // namespace braze::detail

@@ -31,9 +31,7 @@ Args bind_arguments(Builder& builder, const OpRow& row, std::span<const Expr> ar
 /// is dense, unless the definition chose a layout by writing to that very view.
 Expr owned(Expr result, int first_new) {
   const SsaValue* root = view_root(result.value());
-  const Prim prim = root->prim();
-  const bool is_source =
-      prim == Prim::literal || prim == Prim::number || prim == Prim::iota || prim == Prim::random_key;
+  const bool is_source = traits(root->prim()).category == Category::source;
   const bool fills = is_dense(result.sizes(), result.strides()) && root->tensor().numel() == result.numel();
   const auto is_write = [](const Use& use) { return use.user->prim == Prim::copy && use.index == 0; };
   const bool is_own = root->id() >= first_new && !is_source &&

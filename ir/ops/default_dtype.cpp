@@ -1,7 +1,6 @@
 #include "ir/ops/default_dtype.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "ir/ops/table.h"
 
@@ -15,16 +14,7 @@ bool has_default_dtype(const Node& node) {
 
 /// Whether some overload of this name gives tensors.
 bool names_tensor_op(const std::string& kind) {
-  static const auto& names = *new std::unordered_set<std::string>([] {
-    std::unordered_set<std::string> found;
-    for (const OpRow& row : op_rows()) {
-      if (!row.define) continue;
-      found.insert(row.name);
-      if (row.has_in_place) found.insert(Overload{&row, Form::in_place}.name());
-    }
-    return found;
-  }());
-  return names.contains(kind);
+  return std::ranges::any_of(overloads_named(kind), [](const Overload& it) { return bool(it.row->define); });
 }
 
 void mark_unmarked_ops(Block& block, DType dtype) {

@@ -148,10 +148,6 @@ void Registry::elementwise(std::string_view signature, Promotion promotion, int 
   };
 }
 
-void Registry::host(std::string_view signature, Datum (*evaluate)(Data), Effect effect) {
-  add(signature, effect).evaluate = evaluate;
-}
-
 void Registry::alias(std::string_view name, std::string_view existing) {
   const size_t count = rows_.size();
   for (size_t i = 0; i < count; ++i) {

@@ -47,6 +47,17 @@ inline constexpr std::string_view tensor_options =
 /// The arguments of a host op.
 using Data = std::span<const Datum>;
 
+template <class T>
+Type host_type() {
+  if (std::is_same_v<T, Shape>) return Type::list_of(Kind::integer);
+  return std::is_same_v<T, bool>          ? Kind::boolean
+         : std::is_integral_v<T>          ? Kind::integer
+         : std::is_same_v<T, double>      ? Kind::real
+         : std::is_same_v<T, Scalar>      ? Kind::number
+         : std::is_same_v<T, std::string> ? Kind::string
+                                          : Kind::unknown;
+}
+
 /// Collects the rows of the op table. Of the rows of one name, the first that fits a call is taken.
 ///
 /// A signature reads like PyTorch's: `aten::max(Tensor self, int dim, bool keepdim=False) -> (Tensor,
@@ -69,8 +80,23 @@ class Registry {
   /// An elementwise composite. Its Tensor and Operand arguments decide the dtype, which must be in `domain`;
   /// they and its Scalar arguments arrive as tensors of the compute dtype, and the result is rounded once.
   void elementwise(std::string_view signature, Promotion promotion, int domain, Definition definition);
-  /// An op on the host.
-  void host(std::string_view signature, Datum (*evaluate)(Data), Effect effect = Effect::fresh);
+  /// An op on the host. `evaluate` takes Data. If it returns a bool, an integer, a double, a Scalar, a
+  /// std::string or a Shape, that is the row's result type; else it returns a Datum, or nothing.
+  template <class Evaluate>
+  OpRow& host(std::string_view signature, Evaluate evaluate, Effect effect = Effect::fresh) {
+    using Result = std::invoke_result_t<Evaluate, Data>;
+    OpRow& row = add(signature, effect);
+    row.result = host_type<Result>();
+    row.evaluate = [evaluate](Data x) -> Datum {
+      if constexpr (std::is_void_v<Result>)
+        return evaluate(x), Datum();
+      else if constexpr (std::is_same_v<Result, Shape>)
+        return Datum::ints(evaluate(x));
+      else
+        return std::conditional_t<std::is_arithmetic_v<Result>, Scalar, Result>(evaluate(x));
+    };
+    return row;
+  }
   /// Gives every row of `existing` another name too.
   void alias(std::string_view name, std::string_view existing);
 

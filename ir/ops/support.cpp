@@ -32,7 +32,8 @@ TensorType broadcast_type(DType dtype, const std::vector<Expr>& operands) {
     result.sizes = std::move(*sizes);
   }
   check_sizes(result.sizes);
-  result.strides = elementwise_strides(std::vector<Operand>(operands.begin(), operands.end()), result.sizes);
+  result.strides =
+      elementwise_strides(std::vector<ExprOrNumber>(operands.begin(), operands.end()), result.sizes);
   return result;
 }
 
@@ -52,7 +53,7 @@ Expr clamp_surrogate(Expr x, Expr low, Expr high) {
 }  // namespace
 
 Elementwise::Elementwise(std::vector<Expr> operands, Promotion promotion, int domain)
-    : dtype_(result_dtype(std::vector<Operand>(operands.begin(), operands.end()))) {
+    : dtype_(result_dtype(std::vector<ExprOrNumber>(operands.begin(), operands.end()))) {
   if (promotion == Promotion::floating && !is_floating(dtype_)) dtype_ = operands[0].builder().default_dtype;
   require_domain(dtype_, domain);
   result_ = broadcast_type(promotion == Promotion::compare ? DType::boolean : dtype_, operands);

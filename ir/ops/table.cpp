@@ -108,15 +108,15 @@ bool has_out_form(const Overload& overload) {
 }
 
 [[noreturn]] void no_overload(const Node& node, Types arguments) {
-  const auto entry = overload_index().find(node.kind);
-  if (entry == overload_index().end()) unknown_op(node);
+  const std::span<const Overload> overloads = overloads_named(node.kind);
+  if (overloads.empty()) unknown_op(node);
   std::string given;
   for (const Type* type : arguments) {
     if (!given.empty()) given += ", ";
     given += type->is_complete() ? to_string(type->tensor) : to_string(*type);
   }
   std::string signatures;
-  for (const Overload& overload : entry->second)
+  for (const Overload& overload : overloads)
     signatures += (signatures.empty() ? "" : " or ") + overload.row->signature;
   fail_at(node.location, "{} cannot take ({}); it takes {}", node.kind, given, signatures);
 }
@@ -156,12 +156,16 @@ const std::vector<OpRow>& op_rows() {
   return rows;
 }
 
-std::optional<Overload> find_overload(std::string_view name, Types arguments) {
+std::span<const Overload> overloads_named(std::string_view name) {
   const auto entry = overload_index().find(name);
-  if (entry == overload_index().end()) return std::nullopt;
-  for (const Overload& overload : entry->second)
+  return entry == overload_index().end() ? std::span<const Overload>() : entry->second;
+}
+
+std::optional<Overload> find_overload(std::string_view name, Types arguments) {
+  const std::span<const Overload> overloads = overloads_named(name);
+  for (const Overload& overload : overloads)
     if (fits(overload, arguments)) return overload;
-  for (const Overload& overload : entry->second) {
+  for (const Overload& overload : overloads) {
     const Overload out{overload.row, Form::out};
     if (has_out_form(overload) && fits(out, arguments)) return out;
   }

@@ -72,7 +72,9 @@ struct OpRow {
   /// An op on numbers, strings, lists and tensors' types. It gets one argument for each parameter, or all
   /// of them if the row is variadic.
   std::function<Datum(std::span<const Datum>)> evaluate;
-  bool variadic = false;  ///< The last parameter repeats, any number of times.
+  Type result;                 ///< What a host op gives. Unknown if that depends on its arguments.
+  bool reads_strides = false;  ///< A host op whose result depends on a tensor's strides.
+  bool variadic = false;       ///< The last parameter repeats, any number of times.
   /// May draw random numbers, so two calls are never one. Not always Effect::acts: dropout may be a view.
   bool is_random = false;
 
@@ -101,10 +103,14 @@ struct Overload {
 /// Every row, in a fixed order.
 const std::vector<OpRow>& op_rows();
 
+/// The functional and in-place overloads of a name, in the order that they are tried. Empty for an unknown
+/// op.
+std::span<const Overload> overloads_named(std::string_view name);
+
 /// The overload of `name` for arguments of these types, in any form. An unknown type counts as a tensor,
 /// and a list whose elements are of unknown type as any list.
 std::optional<Overload> find_overload(std::string_view name, std::span<const Type* const> arguments);
-/// The same for a node, by the types of its inputs.
+/// The overload that suits the types of a node's inputs.
 std::optional<Overload> find_overload(const Node& node);
 
 /// The overload that `node` calls with these arguments. Throws a located Error that suggests a name for an

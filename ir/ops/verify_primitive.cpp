@@ -234,8 +234,8 @@ void verify_primitive(const Node& node) {
   try {
     require(node.output_count() == 1 && node.output()->type.is_complete(), "needs one exactly typed result");
     const TensorType implied = implied_type(node);
-    if (node.prim != Prim::pointwise && node.prim != Prim::reduce)
-      require(node.kind == name_of(node.prim), "is not the name of its primitive");
+    if (const std::string_view name = traits(node.prim).name; !name.empty())
+      require(node.kind == name, "is not the name of its primitive");
     const TensorType& actual = node.output()->tensor();
     if (actual.dtype != implied.dtype || actual.sizes != implied.sizes)
       fail("gives {}, but its result is typed {}", to_string(implied), to_string(actual));

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "ir/base/error.h"
-#include "runtime/cpu/cpu.h"
 
 namespace braze::detail {
 namespace {
@@ -26,7 +25,7 @@ KernelCache::Made make_unless_exiting(const std::function<KernelCache::Made(size
 
 /// Threads of its own, rather than the kernels' pool: these tasks are long, and may wait for each other.
 /// The caller delays forks.
-void run_side_by_side(size_t count, const std::function<void(size_t)>& task) {
+void run_side_by_side(size_t count, int threads, const std::function<void(size_t)>& task) {
   std::vector<std::exception_ptr> errors(count);
   std::atomic<size_t> next = 0;
   const auto work = [&] {
@@ -41,7 +40,7 @@ void run_side_by_side(size_t count, const std::function<void(size_t)>& task) {
   std::vector<std::thread> helpers;
   helpers.reserve(count);
   try {
-    while (helpers.size() + 1 < std::min<size_t>(count, cpu::threads()))
+    while (helpers.size() + 1 < std::min<size_t>(count, threads))
       helpers.emplace_back([&] {
         ForkDelay::inherit();
         work();
@@ -63,7 +62,7 @@ struct KernelCache::Entry {
   uint64_t used = 0;
 };
 
-std::vector<KernelCache::Made> KernelCache::get(std::span<const std::string> sources,
+std::vector<KernelCache::Made> KernelCache::get(std::span<const std::string> sources, int threads,
                                                 const std::function<Made(size_t)>& make) {
   std::vector<std::shared_ptr<Entry>> wanted;
   std::vector<size_t> missing;
@@ -81,7 +80,7 @@ std::vector<KernelCache::Made> KernelCache::get(std::span<const std::string> sou
   if (!missing.empty()) {
     shrink_to(cache_limits().kernels);
     const ForkDelay delay;
-    run_side_by_side(missing.size(), [&](size_t i) {
+    run_side_by_side(missing.size(), threads, [&](size_t i) {
       Entry& entry = *wanted[missing[i]];
       const std::scoped_lock lock(entry.mutex);
       if (!entry.ready) entry.made = make_unless_exiting(make, missing[i]);

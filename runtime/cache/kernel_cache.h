@@ -17,10 +17,11 @@ class KernelCache {
  public:
   using Made = std::shared_ptr<const void>;
 
-  /// For each source, what is kept, or else `make(its position)`. Those calls run on several threads, and
-  /// however many want one source, it is made once. What is made is destroyed before its source is made
+  /// For each source, what is kept, or else `make(its position)`. Those calls run on up to `threads` threads,
+  /// and however many want one source, it is made once. What is made is destroyed before its source is made
   /// again.
-  std::vector<Made> get(std::span<const std::string> sources, const std::function<Made(size_t)>& make);
+  std::vector<Made> get(std::span<const std::string> sources, int threads,
+                        const std::function<Made(size_t)>& make);
 
  private:
   struct Entry;

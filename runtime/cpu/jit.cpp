@@ -103,7 +103,7 @@ std::vector<CompiledKernel> jit_compile(std::span<const Kernel* const> kernels, 
     results.push_back({print_outline(*kernel, target)});
     outlines.push_back(without_comments(std::exchange(results.back().program.source, {})));
   }
-  const std::vector<MachineCode> code = cache.get(outlines, [&](size_t i) {
+  const std::vector<MachineCode> code = cache.get(outlines, threads(), [&](size_t i) {
     const Program program = print(*kernels[i], target);
     if (program.parameters != results[i].program.parameters)
       bug("{} and its outline take different parameters", program.entry);

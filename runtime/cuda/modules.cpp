@@ -5,6 +5,7 @@
 
 #include "ir/base/error.h"
 #include "runtime/cache/disk_cache.h"
+#include "runtime/cpu/cpu.h"
 #include "runtime/cuda/cuda.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/cuda/nvrtc.h"
@@ -40,7 +41,7 @@ std::vector<Modules::Loaded> Modules::functions(std::span<const Program> program
   std::vector<std::string> sources;
   for (const Program& program : programs) sources.push_back(program.source);
   unload_retired(most_retired);
-  return cache_.get(sources, [&](size_t i) { return load(programs[i]); });
+  return cache_.get(sources, cpu::threads(), [&](size_t i) { return load(programs[i]); });
 }
 
 Modules::Loaded Modules::load(const Program& program) {
@@ -105,7 +106,7 @@ std::shared_ptr<const Modules::Binary> Modules::binary_of(const std::string& sou
       return compiled.ptx + '\0' + compiled.cubin;
     })});
   };
-  return std::static_pointer_cast<const Binary>(binaries.get(keys, make).front());
+  return std::static_pointer_cast<const Binary>(binaries.get(keys, 1, make).front());
 }
 
 Module Modules::load_image(const Binary& binary) {

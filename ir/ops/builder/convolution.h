@@ -15,7 +15,7 @@ struct ConvolutionShape {
   Shape output_padding;
   int64_t groups = 1;
 
-  /// Those of a Prim::convolution.
+  /// The settings of a Prim::convolution.
   static ConvolutionShape of(const Node& node);
   /// As constants, in order.
   std::vector<SsaValue*> arguments(Builder& builder) const;
@@ -25,7 +25,7 @@ struct ConvolutionShape {
 
 /// `x` is [batch, channels, spatial...]. The result is contiguous.
 Expr convolution(Expr x, Expr weight, const ConvolutionShape& shape);
-/// The same value, as a gather of patches and a matrix product.
+/// The value of a convolution, as a gather of patches and a matrix product.
 Expr convolution_as_product(Expr x, Expr weight, const ConvolutionShape& shape);
 /// What each point of the result reads: [batch, groups, a group's channels x taps, points].
 Expr convolution_patches(Expr x, const Shape& weight, const ConvolutionShape& shape);

@@ -121,8 +121,7 @@ Expr Builder::count(Expr x, const Shape& dims) {
 }
 
 Expr Builder::primitive(Prim prim, const std::vector<SsaValue*>& inputs, TensorType type) {
-  const bool family = prim == Prim::pointwise || prim == Prim::reduce;  // The caller names the member.
-  Node* made = node(family ? "" : name_of(prim), inputs);
+  Node* made = node(traits(prim).name, inputs);
   made->prim = prim;
   return wrap(made->add_output(std::move(type)));
 }

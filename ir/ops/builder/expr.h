@@ -46,16 +46,18 @@ class Expr {
 };
 
 /// An Expr or a plain number, so that formulas can mix the two.
-struct Operand {
-  Operand(Expr expr) : expr(expr) {}
-  Operand(Scalar number) : number(number) {}
+struct ExprOrNumber {
+  ExprOrNumber(Expr expr) : expr(expr) {}
+  ExprOrNumber(Scalar number) : number(number) {}
   template <class T>
     requires std::is_arithmetic_v<T>
-  Operand(T number) : number(number) {}
+  ExprOrNumber(T number) : number(number) {}
 
   Expr expr;  ///< Absent for a plain number.
   Scalar number;
 };
+
+using Operand = ExprOrNumber;
 
 /// Whether a constant node is a parameter: a size, or a number derived from one. Kernels take parameters
 /// as arguments, so their source does not depend on them, and no pass merges or simplifies them by value.

@@ -24,7 +24,7 @@ Expr gather(Expr x, const std::vector<Expr>& indices, const Shape& dims);
 /// `x` with `source` at the elements that the indices mean; of several for one element, the last in row-major
 /// order. `source` has the dtype of `x`, and broadcasts to the sizes that gather would give.
 Expr scatter(Expr x, Expr source, const std::vector<Expr>& indices, const Shape& dims);
-/// The same, but each is added to what is there. For bools, adding is `or`.
+/// `x` with `source` added to the elements that the indices mean. For bools, adding is `or`.
 Expr scatter_add(Expr x, Expr source, const std::vector<Expr>& indices, const Shape& dims);
 
 /// `x` with `windows` in place of what the unfold primitive `view` shows of it, or if `adds`, added to that.
@@ -36,7 +36,6 @@ Expr cumsum(Expr x, int64_t dim);
 /// The sizes of the points that indices of these sizes span in a tensor of sizes `x`, if they broadcast.
 std::optional<Shape> indexed_sizes(const Shape& x, const std::vector<Shape>& indices, const Shape& dims);
 
-constexpr bool is_scatter(Prim prim) { return prim == Prim::scatter || prim == Prim::scatter_add; }
 /// The indices of a gather or a scatter, and their dimensions.
 std::span<SsaValue* const> indices_of(const Node& node);
 const Shape& indexed_dims(const Node& node);

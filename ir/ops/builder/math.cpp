@@ -9,24 +9,24 @@ namespace {
 
 int category(DType dtype) { return is_floating(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
 
-bool is_tensor(const Operand& x) { return x.expr.is_tensor(); }
-bool has_dimensions(const Operand& x) { return is_tensor(x) && x.expr.rank() > 0; }
-DType dtype_of(const Operand& x) { return x.expr ? x.expr.dtype() : x.number.dtype(); }
+bool is_tensor(const ExprOrNumber& x) { return x.expr.is_tensor(); }
+bool has_dimensions(const ExprOrNumber& x) { return is_tensor(x) && x.expr.rank() > 0; }
+DType dtype_of(const ExprOrNumber& x) { return x.expr ? x.expr.dtype() : x.number.dtype(); }
 
-Builder& builder_of(std::span<const Operand> operands) {
-  for (const Operand& operand : operands)
+Builder& builder_of(std::span<const ExprOrNumber> operands) {
+  for (const ExprOrNumber& operand : operands)
     if (operand.expr) return operand.expr.builder();
   bug("an elementwise op has no operand that belongs to a graph");
 }
 
 /// The dtype that a floating number counts as. Plain numbers alone belong to no graph, and count as float32.
-DType dtype_of_floats(std::span<const Operand> operands) {
-  for (const Operand& operand : operands)
+DType dtype_of_floats(std::span<const ExprOrNumber> operands) {
+  for (const ExprOrNumber& operand : operands)
     if (operand.expr) return operand.expr.builder().default_dtype;
   return DType::f32;
 }
 
-Shape common_sizes(std::span<const Operand> operands) {
+Shape common_sizes(std::span<const ExprOrNumber> operands) {
   Shape sizes;
   for (size_t i = 0; i < operands.size(); ++i) {
     if (!has_dimensions(operands[i])) continue;
@@ -36,7 +36,7 @@ Shape common_sizes(std::span<const Operand> operands) {
       sizes = std::move(*wider);
       continue;
     }
-    for (const Operand& earlier : operands.first(i))
+    for (const ExprOrNumber& earlier : operands.first(i))
       if (has_dimensions(earlier) && !broadcast_sizes(earlier.expr.sizes(), type.sizes))
         fail("cannot broadcast {} with {}", to_string(earlier.expr.type()), to_string(type));
   }
@@ -45,7 +45,7 @@ Shape common_sizes(std::span<const Operand> operands) {
 }
 
 /// The result's type. `operands` are as the user gave them, so that errors show their dtypes.
-TensorType elementwise_type(std::span<const Operand> operands, DType dtype) {
+TensorType elementwise_type(std::span<const ExprOrNumber> operands, DType dtype) {
   Shape sizes = common_sizes(operands);
   Shape strides = elementwise_strides(operands, sizes);
   return {dtype, std::move(sizes), std::move(strides)};
@@ -73,12 +73,13 @@ bool keeps_numbers_precise(Pointwise op) {
 
 }  // namespace
 
-DType result_dtype(std::span<const Operand> operands) {
+DType result_dtype(std::span<const ExprOrNumber> operands) {
   // Tensors that were numbers yield only to real tensors; among themselves they keep their own dtypes.
-  const bool real_tensor = std::any_of(operands.begin(), operands.end(),
-                                       [](const Operand& x) { return is_tensor(x) && !x.expr.is_number(); });
+  const bool real_tensor = std::any_of(operands.begin(), operands.end(), [](const ExprOrNumber& x) {
+    return is_tensor(x) && !x.expr.is_number();
+  });
   std::optional<DType> ranks[3];
-  for (const Operand& x : operands) {
+  for (const ExprOrNumber& x : operands) {
     const bool number = !is_tensor(x) || (real_tensor && x.expr.is_number());
     const DType dtype = number && is_floating(dtype_of(x)) ? dtype_of_floats(operands) : dtype_of(x);
     std::optional<DType>& slot = ranks[number ? 2 : has_dimensions(x) ? 0 : 1];
@@ -90,19 +91,19 @@ DType result_dtype(std::span<const Operand> operands) {
   return result.value();
 }
 
-Shape elementwise_strides(std::span<const Operand> operands, const Shape& sizes) {
-  const auto plain = [](const Operand& x) { return !is_tensor(x) || x.expr.type().is_contiguous(); };
+Shape elementwise_strides(std::span<const ExprOrNumber> operands, const Shape& sizes) {
+  const auto plain = [](const ExprOrNumber& x) { return !is_tensor(x) || x.expr.type().is_contiguous(); };
   if (std::ranges::all_of(operands, plain)) return contiguous_strides(sizes);
   // Whole images with their channels last give just that format, whatever the stride of a batch of one was.
   const Shape pixels_first{0, 2, 3, 1};
-  const auto is_image = [&](const Operand& x) {
+  const auto is_image = [&](const ExprOrNumber& x) {
     return is_tensor(x) && x.expr.sizes() == sizes &&
            is_contiguous(permuted(sizes, pixels_first), permuted(x.expr.strides(), pixels_first));
   };
   if (sizes.size() == 4 && std::ranges::all_of(operands, is_image))
     return permuted(contiguous_strides(permuted(sizes, pixels_first)), inverse_permutation(pixels_first));
   std::vector<Shape> layouts;
-  for (const Operand& x : operands)
+  for (const ExprOrNumber& x : operands)
     if (has_dimensions(x)) layouts.push_back(broadcast_strides(x.expr.sizes(), x.expr.strides(), sizes));
   return strides_like(sizes, layouts);
 }
@@ -113,16 +114,16 @@ Expr cast(Expr x, DType dtype) {
   if (const auto known = x.constant()) return builder.literal(*known, dtype);
   if (!x.is_tensor()) x = builder.primitive(Prim::number, {x.value()}, {x.dtype(), {}, {}});
   if (x.dtype() == dtype) return x;
-  const Operand operands[] = {x};
+  const ExprOrNumber operands[] = {x};
   return emit_pointwise(builder, Pointwise::cast, {x.value(), builder.constant(torch_code(dtype)).value()},
                         elementwise_type(operands, dtype));
 }
 
-Expr cast(Builder& builder, const Operand& x, DType dtype) {
+Expr cast(Builder& builder, const ExprOrNumber& x, DType dtype) {
   return x.expr ? cast(x.expr, dtype) : builder.literal(x.number, dtype);
 }
 
-Expr apply(Pointwise op, std::span<const Operand> operands) {
+Expr apply(Pointwise op, std::span<const ExprOrNumber> operands) {
   Builder& builder = builder_of(operands);
   const Promotion promotion = row(op).promotion;
   DType dtype = result_dtype(operands);
@@ -138,7 +139,7 @@ Expr apply(Pointwise op, std::span<const Operand> operands) {
   const DType working = compute_dtype(dtype);
   TensorType type = elementwise_type(operands, promotion == Promotion::compare ? DType::boolean : working);
   std::vector<SsaValue*> inputs;
-  for (const Operand& x : operands) {
+  for (const ExprOrNumber& x : operands) {
     const bool precise = !has_dimensions(x) && keeps_numbers_precise(op);
     inputs.push_back(cast(cast(builder, x, precise ? working : dtype), working).value());
   }
@@ -146,18 +147,18 @@ Expr apply(Pointwise op, std::span<const Operand> operands) {
   return promotion == Promotion::compare ? result : cast(result, dtype);
 }
 
-Expr apply(Pointwise op, const Operand& x) { return apply(op, std::span(&x, 1)); }
+Expr apply(Pointwise op, const ExprOrNumber& x) { return apply(op, std::span(&x, 1)); }
 
-Expr apply(Pointwise op, const Operand& a, const Operand& b) {
-  const Operand operands[] = {a, b};
+Expr apply(Pointwise op, const ExprOrNumber& a, const ExprOrNumber& b) {
+  const ExprOrNumber operands[] = {a, b};
   return apply(op, operands);
 }
 
-Expr where(Expr condition, const Operand& a, const Operand& b) {
+Expr where(Expr condition, const ExprOrNumber& a, const ExprOrNumber& b) {
   if (condition.dtype() != DType::boolean)
     fail("needs a Bool condition, but got {}", text_name(condition.dtype()));
   Builder& builder = condition.builder();
-  const Operand operands[] = {condition, a, b};
+  const ExprOrNumber operands[] = {condition, a, b};
   const DType dtype = result_dtype(std::span(operands).subspan(1));
   TensorType type = elementwise_type(operands, dtype);
   return emit_pointwise(builder, Pointwise::where,
@@ -169,7 +170,7 @@ Expr where(Expr condition, const Operand& a, const Operand& b) {
 Expr apply_custom(const CustomOp& op, const std::vector<Expr>& given) {
   if (given.size() != op.arity)
     fail("needs {} operands for custom op '{}', but got {}", op.arity, op.name, given.size());
-  const std::vector<Operand> operands(given.begin(), given.end());
+  const std::vector<ExprOrNumber> operands(given.begin(), given.end());
   Builder& builder = builder_of(operands);
   const DType dtype = is_floating(result_dtype(operands)) ? result_dtype(operands) : builder.default_dtype;
   TensorType type = elementwise_type(operands, compute_dtype(dtype));
@@ -181,7 +182,7 @@ Expr apply_custom(const CustomOp& op, const std::vector<Expr>& given) {
 
 Expr checked(Expr x, Expr ok, const std::string& message) {
   Builder& builder = x.builder();
-  const Operand operands[] = {x, ok};
+  const ExprOrNumber operands[] = {x, ok};
   return emit_pointwise(
       builder, Pointwise::check,
       {cast(x, x.dtype()).value(), cast(ok, DType::boolean).value(), builder.constant(message).value()},

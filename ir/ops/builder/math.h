@@ -13,38 +13,42 @@ namespace braze::detail {
 
 /// PyTorch's `result_type`: tensors with dimensions outrank 0-dim tensors, which outrank numbers, unless
 /// the lesser operand is of a higher category (bool, integer, floating).
-DType result_dtype(std::span<const Operand> operands);
+DType result_dtype(std::span<const ExprOrNumber> operands);
 
 /// The strides that eager PyTorch gives an elementwise result of these operands, which broadcast to `sizes`.
-Shape elementwise_strides(std::span<const Operand> operands, const Shape& sizes);
+Shape elementwise_strides(std::span<const ExprOrNumber> operands, const Shape& sizes);
 
 /// `x` as a tensor of `dtype`; `x` itself if it is one already. Numbers become 0-dim tensors.
 Expr cast(Expr x, DType dtype);
-Expr cast(Builder& builder, const Operand& x, DType dtype);
+Expr cast(Builder& builder, const ExprOrNumber& x, DType dtype);
 
 /// Any row of the pointwise table whose promotion is not special.
-Expr apply(Pointwise op, std::span<const Operand> operands);
-Expr apply(Pointwise op, const Operand& x);
-Expr apply(Pointwise op, const Operand& a, const Operand& b);
+Expr apply(Pointwise op, std::span<const ExprOrNumber> operands);
+Expr apply(Pointwise op, const ExprOrNumber& x);
+Expr apply(Pointwise op, const ExprOrNumber& a, const ExprOrNumber& b);
 
 /// `condition` must be bool.
-Expr where(Expr condition, const Operand& a, const Operand& b);
+Expr where(Expr condition, const ExprOrNumber& a, const ExprOrNumber& b);
 /// `x`, with a fault that says `message` wherever `ok` is false.
 Expr checked(Expr x, Expr ok, const std::string& message);
 
-inline Expr operator+(const Operand& a, const Operand& b) { return apply(Pointwise::add, a, b); }
-inline Expr operator-(const Operand& a, const Operand& b) { return apply(Pointwise::sub, a, b); }
-inline Expr operator*(const Operand& a, const Operand& b) { return apply(Pointwise::mul, a, b); }
-inline Expr operator/(const Operand& a, const Operand& b) { return apply(Pointwise::div, a, b); }
-inline Expr operator&(const Operand& a, const Operand& b) { return apply(Pointwise::bit_and, a, b); }
-inline Expr operator|(const Operand& a, const Operand& b) { return apply(Pointwise::bit_or, a, b); }
-inline Expr operator^(const Operand& a, const Operand& b) { return apply(Pointwise::bit_xor, a, b); }
-inline Expr operator==(const Operand& a, const Operand& b) { return apply(Pointwise::eq, a, b); }
-inline Expr operator!=(const Operand& a, const Operand& b) { return apply(Pointwise::ne, a, b); }
-inline Expr operator<(const Operand& a, const Operand& b) { return apply(Pointwise::lt, a, b); }
-inline Expr operator<=(const Operand& a, const Operand& b) { return apply(Pointwise::le, a, b); }
-inline Expr operator>(const Operand& a, const Operand& b) { return apply(Pointwise::gt, a, b); }
-inline Expr operator>=(const Operand& a, const Operand& b) { return apply(Pointwise::ge, a, b); }
+inline Expr operator+(const ExprOrNumber& a, const ExprOrNumber& b) { return apply(Pointwise::add, a, b); }
+inline Expr operator-(const ExprOrNumber& a, const ExprOrNumber& b) { return apply(Pointwise::sub, a, b); }
+inline Expr operator*(const ExprOrNumber& a, const ExprOrNumber& b) { return apply(Pointwise::mul, a, b); }
+inline Expr operator/(const ExprOrNumber& a, const ExprOrNumber& b) { return apply(Pointwise::div, a, b); }
+inline Expr operator&(const ExprOrNumber& a, const ExprOrNumber& b) {
+  return apply(Pointwise::bit_and, a, b);
+}
+inline Expr operator|(const ExprOrNumber& a, const ExprOrNumber& b) { return apply(Pointwise::bit_or, a, b); }
+inline Expr operator^(const ExprOrNumber& a, const ExprOrNumber& b) {
+  return apply(Pointwise::bit_xor, a, b);
+}
+inline Expr operator==(const ExprOrNumber& a, const ExprOrNumber& b) { return apply(Pointwise::eq, a, b); }
+inline Expr operator!=(const ExprOrNumber& a, const ExprOrNumber& b) { return apply(Pointwise::ne, a, b); }
+inline Expr operator<(const ExprOrNumber& a, const ExprOrNumber& b) { return apply(Pointwise::lt, a, b); }
+inline Expr operator<=(const ExprOrNumber& a, const ExprOrNumber& b) { return apply(Pointwise::le, a, b); }
+inline Expr operator>(const ExprOrNumber& a, const ExprOrNumber& b) { return apply(Pointwise::gt, a, b); }
+inline Expr operator>=(const ExprOrNumber& a, const ExprOrNumber& b) { return apply(Pointwise::ge, a, b); }
 inline Expr operator-(Expr x) { return apply(Pointwise::neg, x); }
 inline Expr operator~(Expr x) { return apply(Pointwise::bit_not, x); }
 
@@ -67,10 +71,12 @@ inline Expr tanh(Expr x) { return apply(Pointwise::tanh, x); }
 inline Expr erf(Expr x) { return apply(Pointwise::erf, x); }
 inline Expr sigmoid(Expr x) { return apply(Pointwise::sigmoid, x); }
 inline Expr isnan(Expr x) { return x != x; }
-inline Expr pow(const Operand& a, const Operand& b) { return apply(Pointwise::pow, a, b); }
-inline Expr fmod(const Operand& a, const Operand& b) { return apply(Pointwise::fmod, a, b); }
-inline Expr copysign(const Operand& a, const Operand& b) { return apply(Pointwise::copysign, a, b); }
-inline Expr maximum(const Operand& a, const Operand& b) { return apply(Pointwise::maximum, a, b); }
-inline Expr minimum(const Operand& a, const Operand& b) { return apply(Pointwise::minimum, a, b); }
+inline Expr pow(const ExprOrNumber& a, const ExprOrNumber& b) { return apply(Pointwise::pow, a, b); }
+inline Expr fmod(const ExprOrNumber& a, const ExprOrNumber& b) { return apply(Pointwise::fmod, a, b); }
+inline Expr copysign(const ExprOrNumber& a, const ExprOrNumber& b) {
+  return apply(Pointwise::copysign, a, b);
+}
+inline Expr maximum(const ExprOrNumber& a, const ExprOrNumber& b) { return apply(Pointwise::maximum, a, b); }
+inline Expr minimum(const ExprOrNumber& a, const ExprOrNumber& b) { return apply(Pointwise::minimum, a, b); }
 
 }  // namespace braze::detail

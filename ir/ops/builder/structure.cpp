@@ -58,7 +58,7 @@ Expr interleave(Expr rows, Expr part, int64_t dim, int64_t phase, int64_t step) 
 
 }  // namespace
 
-Expr full(Builder& builder, const Shape& sizes, const Operand& value, DType dtype) {
+Expr full(Builder& builder, const Shape& sizes, const ExprOrNumber& value, DType dtype) {
   return expand(cast(builder, value, dtype), sizes);
 }
 
@@ -232,7 +232,7 @@ Expr with_gradient(Expr value, Expr surrogate) {
                                    {value.dtype(), value.sizes(), dense_strides(value)});
 }
 
-Expr assign(Expr destination, const Operand& source) {
+Expr assign(Expr destination, const ExprOrNumber& source) {
   Builder& builder = destination.builder();
   const Expr value = expand(cast(builder, source, destination.dtype()), destination.sizes());
   builder.primitive(Prim::copy, {destination.value(), value.value()}, destination.type());

@@ -12,7 +12,7 @@ namespace braze::detail {
 // Sources.
 
 /// `value` seen at `sizes`: a view of one element. Clone it to get memory of its own.
-Expr full(Builder& builder, const Shape& sizes, const Operand& value, DType dtype);
+Expr full(Builder& builder, const Shape& sizes, const ExprOrNumber& value, DType dtype);
 Expr zeros_like(Expr x);
 /// The i64 values 0 to n - 1.
 Expr iota(Builder& builder, int64_t n);
@@ -58,7 +58,7 @@ Expr diagonal_scatter(Expr base, Expr part);
 /// `value`, differentiated as if it were `surrogate`, which is never computed for its own sake.
 Expr with_gradient(Expr value, Expr surrogate);
 /// Writes `source`, cast and broadcast, to `destination`, and returns that.
-Expr assign(Expr destination, const Operand& source);
+Expr assign(Expr destination, const ExprOrNumber& source);
 
 // Reductions. An empty `dims` reduces nothing. The result has the dtype of `x`, whatever that is; halves
 // accumulate in float. amax and amin refuse a dimension of size 0.

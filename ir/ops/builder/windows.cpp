@@ -75,7 +75,7 @@ Expr Windows::spread(Expr table, size_t axis) const {
   return reshape(table, sizes);
 }
 
-Expr Windows::filled_with(const Operand& filler) const {
+Expr Windows::filled_with(const ExprOrNumber& filler) const {
   return inside_ ? where(inside_, elements_, cast(elements_.builder(), filler, elements_.dtype()))
                  : elements_;
 }

@@ -30,7 +30,7 @@ class Windows {
   Windows(Expr x, const std::vector<Slide>& slides);
 
   /// The elements, with `filler` in the padding.
-  Expr filled_with(const Operand& filler) const;
+  Expr filled_with(const ExprOrNumber& filler) const;
   /// Each window's sum or maximum, of its taps that are not in the padding. Halves come out as float.
   Expr reduced(Reduction reduction) const;
   /// Each element's row-major position in the dimensions that the windows slide over.

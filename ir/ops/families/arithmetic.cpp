@@ -15,7 +15,7 @@ namespace {
 Expr combine(Pointwise op, Expr a, Expr b, Expr alpha) {
   if (op == Pointwise::sub && (a.dtype() == DType::boolean || b.dtype() == DType::boolean))
     fail("cannot subtract bools; use logical_xor or logical_not");
-  const DType dtype = result_dtype(std::array<Operand, 2>{a, b});
+  const DType dtype = result_dtype(std::array<ExprOrNumber, 2>{a, b});
   if (is_floating(alpha.dtype()) && !is_floating(dtype))
     fail("needs an integer alpha for operands of dtype {}", text_name(dtype));
   if (is_constant(alpha, 1)) return apply(op, a, b);

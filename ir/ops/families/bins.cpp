@@ -14,7 +14,7 @@ Expr count_before(const Args& args) {
   const Expr given = args.find<Expr>("self"), sorter = args.find<Expr>("sorter");
   Expr boundaries = args.find<Expr>(args.row().name == "aten::bucketize" ? "boundaries" : "sorted_sequence");
   const Expr values =
-      given.is_number() ? cast(given, result_dtype(std::vector<Operand>{boundaries, given})) : given;
+      given.is_number() ? cast(given, result_dtype(std::vector<ExprOrNumber>{boundaries, given})) : given;
   if (boundaries.rank() != 1 && (boundaries.rank() == 0 || boundaries.rank() != values.rank()))
     fail("cannot look for {} in {}", to_string(values.type()), to_string(boundaries.type()));
   if (sorter) {

@@ -57,8 +57,7 @@ void add_dicts(Registry& table) {
   table.host(
       "braze::dict_get(List self, Any key, Any default=None)",
       [](Data x) { return has_key(x[0], x[1]) ? value_at(x) : x[2]; }, Effect::holds);
-  table.host("braze::dict_contains(List self, Any key)",
-             [](Data x) -> Datum { return Scalar(has_key(x[0], x[1])); });
+  table.host("braze::dict_contains(List self, Any key)", [](Data x) { return has_key(x[0], x[1]); });
   table.host("braze::dict_keys(List self)", column<0>, Effect::holds);
   table.host("braze::dict_values(List self)", column<1>, Effect::holds);
   table.host(
@@ -77,7 +76,6 @@ void add_dicts(Registry& table) {
       "braze::dict_update(List self, List other) -> ()",
       [](Data x) {
         for (const Datum& pair : Items(x[1].items())) set_key(x[0], part_of(pair, 0), part_of(pair, 1));
-        return Datum();
       },
       Effect::stores);
 }
@@ -89,12 +87,11 @@ Items::iterator find_item(const Datum& list, const Datum& item) {
   return found;
 }
 
-Datum insert(Data x) {
+void insert(Data x) {
   Items& items = x[0].items();
   const int64_t count = std::ssize(items), index = x[1].number().to_int();
   require_outside(x[0], x[2]);
   items.insert(items.begin() + std::clamp<int64_t>(index < 0 ? index + count : index, 0, count), x[2]);
-  return {};
 }
 
 Datum sum(Data x) {
@@ -126,41 +123,24 @@ void add_lists(Registry& table) {
   table.host("aten::insert(List self, int index, Any element) -> ()", insert, Effect::stores);
   table.alias("aten::Delete", "aten::pop");
   table.host(
-      "aten::remove(List self, Any element) -> ()",
-      [](Data x) {
-        x[0].items().erase(find_item(x[0], x[1]));
-        return Datum();
-      },
+      "aten::remove(List self, Any element) -> ()", [](Data x) { x[0].items().erase(find_item(x[0], x[1])); },
       Effect::stores);
   table.host(
-      "aten::reverse(List self) -> ()",
-      [](Data x) {
-        std::ranges::reverse(x[0].items());
-        return Datum();
-      },
-      Effect::stores);
-  table.host(
-      "aten::clear(List self) -> ()",
-      [](Data x) {
-        x[0].items().clear();
-        return Datum();
-      },
-      Effect::stores);
+      "aten::reverse(List self) -> ()", [](Data x) { std::ranges::reverse(x[0].items()); }, Effect::stores);
+  table.host("aten::clear(List self) -> ()", [](Data x) { x[0].items().clear(); }, Effect::stores);
   table.host("aten::copy(List self)", [](Data x) { return Datum::list(x[0].items()); }, Effect::holds);
   table.host("aten::index(List self, Any element)",
-             [](Data x) -> Datum { return Scalar(find_item(x[0], x[1]) - x[0].items().begin()); });
-  table.host("aten::count(List self, Any element)", [](Data x) -> Datum {
-    return Scalar(std::ranges::count_if(x[0].items(), [&](const Datum& item) { return equal(item, x[1]); }));
+             [](Data x) { return find_item(x[0], x[1]) - x[0].items().begin(); });
+  table.host("aten::count(List self, Any element)", [](Data x) {
+    return std::ranges::count_if(x[0].items(), [&](const Datum& item) { return equal(item, x[1]); });
   });
   table.host("aten::sum(List self)", sum);
   table.host("aten::sorted(List self)", sorted);
-  table.host("aten::any(List self)",
-             [](Data x) -> Datum { return Scalar(std::ranges::any_of(x[0].items(), is_true)); });
-  table.host("aten::all(List self)",
-             [](Data x) -> Datum { return Scalar(std::ranges::all_of(x[0].items(), is_true)); });
+  table.host("aten::any(List self)", [](Data x) { return std::ranges::any_of(x[0].items(), is_true); });
+  table.host("aten::all(List self)", [](Data x) { return std::ranges::all_of(x[0].items(), is_true); });
 }
 
-Datum join(Data x) {
+std::string join(Data x) {
   std::string text;
   for (const Datum& item : x[1].items())
     append_text(text, (&item == x[1].items().data() ? "" : x[0].string()) + item.string());
@@ -168,13 +148,13 @@ Datum join(Data x) {
 }
 
 /// In TorchScript an `end` of -1 is the end of the string.
-Datum find_text(Data x) {
+int64_t find_text(Data x) {
   const std::string_view text = x[0].string();
   const auto position = [&](const Datum& index, int64_t past) {
     const int64_t at = index.number().to_int();
     return std::clamp<int64_t>(at < 0 ? at + std::ssize(text) + past : at, 0, std::ssize(text));
   };
-  return Scalar(text.substr(0, position(x[3], 1)).find(x[1].string(), position(x[2], 0)));
+  return static_cast<int64_t>(text.substr(0, position(x[3], 1)).find(x[1].string(), position(x[2], 0)));
 }
 
 Datum split_text(Data x) {
@@ -188,7 +168,7 @@ Datum split_text(Data x) {
   return Datum::list(std::move(parts));
 }
 
-Datum percent_format(Data x) {
+std::string percent_format(Data x) {
   const Data values = x.size() == 2 && x[1].kind() == Kind::tuple ? Data(x[1].items()) : x.subspan(1);
   const std::string& pattern = x[0].string();
   std::string text;
@@ -206,20 +186,20 @@ Datum percent_format(Data x) {
 }
 
 template <int (*change)(int)>
-Datum with_case(Data x) {
+std::string with_case(Data x) {
   std::string text = x[0].string();
   for (char& letter : text) letter = static_cast<char>(change(static_cast<unsigned char>(letter)));
   return text;
 }
 
 void add_strings(Registry& table) {
-  table.host("aten::len(str self)", [](Data x) -> Datum { return Scalar(x[0].string().size()); });
+  table.host("aten::len(str self)", [](Data x) { return x[0].string().size(); });
   table.host("aten::startswith(str self, str prefix)",
-             [](Data x) -> Datum { return Scalar(x[0].string().starts_with(x[1].string())); });
+             [](Data x) { return x[0].string().starts_with(x[1].string()); });
   table.host("aten::endswith(str self, str suffix)",
-             [](Data x) -> Datum { return Scalar(x[0].string().ends_with(x[1].string())); });
+             [](Data x) { return x[0].string().ends_with(x[1].string()); });
   table.host("aten::find(str self, str part, int start=0, int end=-1)", find_text);
-  table.host("aten::split(str self, str separator)", split_text);
+  table.host("aten::split(str self, str separator)", split_text).result = Type::list_of(Kind::string);
   table.host("aten::percentFormat(str self, Any... values)", percent_format);
   table.host("aten::join(str self, List parts)", join);
   table.host("aten::lower(str self)", with_case<tolower>);

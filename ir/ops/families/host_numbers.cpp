@@ -111,18 +111,18 @@ int64_t shift_count(const Datum& x) {
   return std::min<int64_t>(integer(x), 63);
 }
 
-Datum shift_left(Data x) {
+int64_t shift_left(Data x) {
   int64_t value = integer(x[0]);
   for (int64_t count = shift_count(x[1]); count > 0; --count) value = times(value, 2);
-  return Scalar(value);
+  return value;
 }
 
-Datum range_length(Data x) {
+int64_t range_length(Data x) {
   const int64_t step = integer(x[2]);
   if (step == 0) fail("the step of a range cannot be zero");
   const int64_t span = minus(integer(x[1]), integer(x[0]));
-  if (span == 0 || (span < 0) != (step < 0)) return Scalar(0);
-  return Scalar(plus((span < 0 ? span + 1 : span - 1) / step, 1));
+  if (span == 0 || (span < 0) != (step < 0)) return 0;
+  return plus((span < 0 ? span + 1 : span - 1) / step, 1);
 }
 
 /// A number, or a tensor's only element.
@@ -134,24 +134,24 @@ Scalar item(const Datum& x) {
 }
 
 /// For `float("inf")`, which is how TorchScript spells infinity.
-Datum parse_float(Data x) {
+double parse_float(Data x) {
   const std::string& text = x[0].string();
   const char* end = text.data() + text.size();
   double value = 0;
   const auto [stop, error] = std::from_chars(text.data() + text.starts_with('+'), end, value);
   if (stop != end || error != std::errc()) fail("cannot read '{}' as a float", text);
-  return Scalar(value);
+  return value;
 }
 
 void add_number_conversions(Registry& table) {
-  const auto convert = [&](std::string_view name, Datum (*function)(Data)) {
+  const auto convert = [&](std::string_view name, auto function) {
     table.host(fmt::format("{}(Scalar a)", name), function);
     table.host(fmt::format("{}(Item a)", name), function);
   };
-  convert("aten::Int", [](Data x) -> Datum { return Scalar(to_int(item(x[0]))); });
-  convert("aten::Float", [](Data x) -> Datum { return Scalar(item(x[0]).to_double()); });
-  convert("aten::Bool", [](Data x) -> Datum { return Scalar(item(x[0]).to_bool()); });
-  convert("aten::item", [](Data x) -> Datum { return item(x[0]); });
+  convert("aten::Int", [](Data x) { return to_int(item(x[0])); });
+  convert("aten::Float", [](Data x) { return item(x[0]).to_double(); });
+  convert("aten::Bool", [](Data x) { return item(x[0]).to_bool(); });
+  convert("aten::item", [](Data x) { return item(x[0]); });
   table.alias("aten::IntImplicit", "aten::Int");
   table.alias("aten::FloatImplicit", "aten::Float");
   table.host("aten::Float(str a)", parse_float);
@@ -160,18 +160,12 @@ void add_number_conversions(Registry& table) {
 }
 
 void add_number_comparisons(Registry& table) {
-  table.host("aten::eq(Scalar a, Scalar b)",
-             [](Data x) -> Datum { return Scalar(std::is_eq(order(x[0], x[1]))); });
-  table.host("aten::ne(Scalar a, Scalar b)",
-             [](Data x) -> Datum { return Scalar(std::is_neq(order(x[0], x[1]))); });
-  table.host("aten::lt(Scalar a, Scalar b)",
-             [](Data x) -> Datum { return Scalar(std::is_lt(order(x[0], x[1]))); });
-  table.host("aten::le(Scalar a, Scalar b)",
-             [](Data x) -> Datum { return Scalar(std::is_lteq(order(x[0], x[1]))); });
-  table.host("aten::gt(Scalar a, Scalar b)",
-             [](Data x) -> Datum { return Scalar(std::is_gt(order(x[0], x[1]))); });
-  table.host("aten::ge(Scalar a, Scalar b)",
-             [](Data x) -> Datum { return Scalar(std::is_gteq(order(x[0], x[1]))); });
+  table.host("aten::eq(Scalar a, Scalar b)", [](Data x) { return std::is_eq(order(x[0], x[1])); });
+  table.host("aten::ne(Scalar a, Scalar b)", [](Data x) { return std::is_neq(order(x[0], x[1])); });
+  table.host("aten::lt(Scalar a, Scalar b)", [](Data x) { return std::is_lt(order(x[0], x[1])); });
+  table.host("aten::le(Scalar a, Scalar b)", [](Data x) { return std::is_lteq(order(x[0], x[1])); });
+  table.host("aten::gt(Scalar a, Scalar b)", [](Data x) { return std::is_gt(order(x[0], x[1])); });
+  table.host("aten::ge(Scalar a, Scalar b)", [](Data x) { return std::is_gteq(order(x[0], x[1])); });
   table.host("prim::min(Scalar a, Scalar b)", [](Data x) { return extreme(x, std::partial_ordering::less); });
   table.host("prim::max(Scalar a, Scalar b)",
              [](Data x) { return extreme(x, std::partial_ordering::greater); });
@@ -182,29 +176,30 @@ void add_number_comparisons(Registry& table) {
 }
 
 template <double (*function)(double)>
-Datum of_real(Data x) {
-  return Scalar(function(real(x[0])));
+double of_real(Data x) {
+  return function(real(x[0]));
 }
 
 /// Python's `round(x, digits)`, which rounds the exact binary value, as printing does.
-Datum round_decimal(Data x) {
+Scalar round_decimal(Data x) {
   constexpr int64_t most_digits = 400;
   const int64_t digits = std::clamp(integer(x[1]), -most_digits, most_digits);
   const bool is_real = x[0].number().is_floating();
   if (digits >= 0)
-    return is_real ? parse_float(std::array{Datum(fmt::format("{:.{}f}", real(x[0]), digits))}) : x[0];
+    return is_real ? Scalar(parse_float(std::array{Datum(fmt::format("{:.{}f}", real(x[0]), digits))}))
+                   : x[0].number();
   const double unit = std::pow(10.0, std::min<double>(static_cast<double>(-digits), 308));
   const Scalar rounded = std::nearbyint(real(x[0]) / unit) * unit;
   return is_real ? rounded : Scalar(to_int(rounded));
 }
 
 /// Of sizes followed by as many strides: 1 if the elements have no gap and no overlap, and else 0.
-Datum dense_indicator(Data x) {
+int64_t dense_indicator(Data x) {
   if (x.size() % 2 != 0) fail("needs as many strides as sizes, but got {} numbers", x.size());
   Shape sizes, strides;
   for (const Datum& number : x) (sizes.size() < x.size() / 2 ? sizes : strides).push_back(integer(number));
   check_sizes(sizes);
-  return Scalar(is_dense(sizes, strides) ? 1 : 0);
+  return is_dense(sizes, strides) ? 1 : 0;
 }
 
 void add_number_functions(Registry& table) {
@@ -228,24 +223,21 @@ void add_number_functions(Registry& table) {
   table.host("aten::erf(Scalar a)", of_real<std::erf>);
   table.host("aten::fabs(Scalar a)", of_real<std::fabs>);
   table.host("aten::log(Scalar a, Scalar base)",
-             [](Data x) -> Datum { return Scalar(std::log(real(x[0])) / std::log(real(x[1]))); });
-  table.host("aten::atan2(Scalar a, Scalar b)",
-             [](Data x) -> Datum { return Scalar(std::atan2(real(x[0]), real(x[1]))); });
-  table.host("aten::isfinite(Scalar a)", [](Data x) -> Datum { return Scalar(std::isfinite(real(x[0]))); });
-  table.host("aten::isnan(Scalar a)", [](Data x) -> Datum { return Scalar(std::isnan(real(x[0]))); });
-  table.host("aten::isinf(Scalar a)", [](Data x) -> Datum { return Scalar(std::isinf(real(x[0]))); });
-  table.host("aten::round(Scalar a)", [](Data x) -> Datum { return Scalar(std::nearbyint(real(x[0]))); });
+             [](Data x) { return std::log(real(x[0])) / std::log(real(x[1])); });
+  table.host("aten::atan2(Scalar a, Scalar b)", [](Data x) { return std::atan2(real(x[0]), real(x[1])); });
+  table.host("aten::isfinite(Scalar a)", [](Data x) { return std::isfinite(real(x[0])); });
+  table.host("aten::isnan(Scalar a)", [](Data x) { return std::isnan(real(x[0])); });
+  table.host("aten::isinf(Scalar a)", [](Data x) { return std::isinf(real(x[0])); });
+  table.host("aten::round(Scalar a)", [](Data x) { return std::nearbyint(real(x[0])); });
   table.host("braze::round_decimal(Scalar a, int digits)", round_decimal);
-  table.host("aten::floor(Scalar a)", [](Data x) -> Datum {
-    return Scalar(any_floating(x) ? to_int(std::floor(real(x[0]))) : integer(x[0]));
-  });
-  table.host("aten::ceil(Scalar a)", [](Data x) -> Datum {
-    return Scalar(any_floating(x) ? to_int(std::ceil(real(x[0]))) : integer(x[0]));
-  });
+  table.host("aten::floor(Scalar a)",
+             [](Data x) { return any_floating(x) ? to_int(std::floor(real(x[0]))) : integer(x[0]); });
+  table.host("aten::ceil(Scalar a)",
+             [](Data x) { return any_floating(x) ? to_int(std::ceil(real(x[0]))) : integer(x[0]); });
   // TorchScript's ** gives a float for ints too.
-  table.host("aten::pow(Scalar a, Scalar b)", [](Data x) -> Datum {
+  table.host("aten::pow(Scalar a, Scalar b)", [](Data x) {
     if (real(x[0]) == 0 && real(x[1]) < 0) fail("cannot raise zero to a negative power");
-    return Scalar(std::pow(real(x[0]), real(x[1])));
+    return std::pow(real(x[0]), real(x[1]));
   });
 }
 
@@ -255,8 +247,7 @@ void add_host_numbers(Registry& table) {
   table.host("aten::add(Scalar a, Scalar b)", add);
   table.host("aten::sub(Scalar a, Scalar b)", sub);
   table.host("aten::mul(Scalar a, Scalar b)", mul);
-  table.host("aten::div(Scalar a, Scalar b)",
-             [](Data x) -> Datum { return Scalar(real(x[0]) / divisor(x[1])); });
+  table.host("aten::div(Scalar a, Scalar b)", [](Data x) { return real(x[0]) / divisor(x[1]); });
   table.host("aten::floordiv(Scalar a, Scalar b)", floor_divide);
   table.host("aten::remainder(Scalar a, Scalar b)", modulo);
   table.host("aten::neg(Scalar a)", neg);
@@ -264,14 +255,12 @@ void add_host_numbers(Registry& table) {
   table.host("aten::__and__(Scalar a, Scalar b)", bitwise<std::bit_and<>>);
   table.host("aten::__or__(Scalar a, Scalar b)", bitwise<std::bit_or<>>);
   table.host("aten::__xor__(Scalar a, Scalar b)", bitwise<std::bit_xor<>>);
-  table.host("aten::__not__(Scalar a)", [](Data x) -> Datum { return Scalar(!x[0].number().to_bool()); });
+  table.host("aten::__not__(Scalar a)", [](Data x) { return !x[0].number().to_bool(); });
   table.host("aten::__lshift__(int a, int b)", shift_left);
-  table.host("aten::__rshift__(int a, int b)",
-             [](Data x) -> Datum { return Scalar(integer(x[0]) >> shift_count(x[1])); });
+  table.host("aten::__rshift__(int a, int b)", [](Data x) { return integer(x[0]) >> shift_count(x[1]); });
   table.host("aten::__range_length(int lo, int hi, int step)", range_length);
-  table.host("aten::__derive_index(Scalar index, Scalar start, Scalar step)", [](Data x) -> Datum {
-    return Scalar(plus(integer(x[1]), times(integer(x[0]), integer(x[2]))));
-  });
+  table.host("aten::__derive_index(Scalar index, Scalar start, Scalar step)",
+             [](Data x) { return plus(integer(x[1]), times(integer(x[0]), integer(x[2]))); });
   table.host("braze::dense_indicator(Any... sizes_and_strides)", dense_indicator);
   add_number_conversions(table);
   add_number_comparisons(table);

@@ -43,7 +43,7 @@ Expr absolute_error(Expr error, const Args&) { return abs(error); }
 
 /// Integers have no mean, and their sum is widened.
 Expr l1_loss(const Args& args) {
-  const DType dtype = result_dtype(std::vector<Operand>{args[0], args[1]});
+  const DType dtype = result_dtype(std::vector<ExprOrNumber>{args[0], args[1]});
   if (!is_integer(dtype) || reduction_of(args) == take_mean) return loss<absolute_error>(args);
   const Expr errors = abs(args[0] - args[1]);
   return reduction_of(args) == take_sum ? total(cast(errors, DType::i64)) : errors;
