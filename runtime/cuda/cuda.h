@@ -17,6 +17,12 @@ int device_count();
 /// The CUDA C that a GPU would compile for `kernel`. Needs neither a GPU nor NVRTC.
 std::string source(const Kernel& kernel);
 
+struct LaunchSize {
+  int64_t blocks;
+  int threads;  ///< In each block.
+};
+LaunchSize launch_size(const Kernel& kernel);
+
 /// What NVRTC made of a source.
 struct Compiled {
   std::string ptx;

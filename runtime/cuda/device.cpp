@@ -243,6 +243,11 @@ int device_count() {
 
 std::string source(const Kernel& kernel) { return print(kernel).source; }
 
+LaunchSize launch_size(const Kernel& kernel) {
+  const Program program = print(kernel);
+  return {int64_t{program.grid[0]} * program.grid[1], static_cast<int>(program.block)};
+}
+
 }  // namespace cuda
 
 Device& cuda_device(int ordinal, void* stream) {
