@@ -124,10 +124,7 @@ Type parse_named_type(Scanner& scanner) {
   if (name == "Tuple" || name == "NamedTuple") return Type::tuple_of(std::move(elements));
   if (name == "List" && elements.size() == 1) return Type::list_of(std::move(elements[0]));
   if (name == "Optional" && elements.size() == 1) return Type::optional_of(std::move(elements[0]));
-  opaque.name += '(';
-  for (const Type& element : elements)
-    opaque.name += (&element == elements.data() ? "" : ", ") + to_string(element);
-  opaque.name += ')';
+  opaque.name += to_string(Type::tuple_of(std::move(elements)));
   return opaque;
 }
 

@@ -69,9 +69,12 @@ std::string decode_text(std::string_view bytes, const std::string& name) {
           static_cast<uint8_t>(bytes[0]));
 }
 
-bool is_utf8(std::string_view bytes) {
-  take_valid(bytes, "UTF-8");
-  return bytes.empty();
+std::string as_utf8(std::string text, char stand_in) {
+  const auto is_beyond_ascii = [](char c) { return (c & 0x80) != 0; };
+  std::string_view invalid = text;
+  if (std::ranges::any_of(text, is_beyond_ascii)) take_valid(invalid, "UTF-8");
+  if (!invalid.empty()) std::ranges::replace_if(text, is_beyond_ascii, stand_in);
+  return text;
 }
 
 }  // namespace braze::detail

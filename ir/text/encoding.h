@@ -10,6 +10,8 @@ namespace braze::detail {
 /// ASCII forms.
 std::string decode_text(std::string_view bytes, const std::string& name = "<text>");
 
-bool is_utf8(std::string_view bytes);
+/// A name or a path, which may hold any bytes, as decode_text accepts it: unless it is valid UTF-8,
+/// `stand_in` replaces each byte beyond ASCII.
+std::string as_utf8(std::string text, char stand_in);
 
 }  // namespace braze::detail

@@ -32,7 +32,7 @@ class Namer {
   }
 
   void claim(const SsaValue* value) {
-    std::string name = value->name;
+    std::string name = as_utf8(value->name, '_');
     std::replace_if(name.begin(), name.end(), [](char c) { return !is_name_character(c); }, '_');
     if (!name.empty() && taken_.insert(name).second)
       names_[value] = std::move(name);
@@ -111,10 +111,8 @@ class Printer {
     print_uses(node.inputs());
     if (node.location.origin) {
       text_ += " # ";
-      // A path may hold any bytes, but the text must read back.
-      const unsigned char last = is_utf8(*node.location.origin) ? 0xFF : '~';
-      for (const unsigned char c : *node.location.origin)
-        text_ += c < ' ' || c > last ? '?' : static_cast<char>(c);
+      for (const char c : as_utf8(*node.location.origin, '?'))
+        text_ += static_cast<uint8_t>(c) < ' ' ? '?' : c;
     }
     text_ += '\n';
     for (size_t i = 0; i < node.blocks().size(); ++i) {

@@ -1,5 +1,7 @@
 #include "ir/text/tensor_literal.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -163,9 +165,8 @@ std::string tensor_literal_text(const HostTensor& tensor, const Type& annotation
   if (annotation.is_complete() && annotation.tensor.dtype == tensor.dtype() &&
       annotation.tensor.sizes == tensor.sizes())
     return text;
-  const std::string sizes = to_string(tensor.sizes());
-  return text +
-         fmt::format(" [ CPU{}Type{{{}}} ]", text_name(tensor.dtype()), sizes.substr(1, sizes.size() - 2));
+  return fmt::format("{} [ CPU{}Type{{{}}} ]", text, text_name(tensor.dtype()),
+                     fmt::join(tensor.sizes(), ", "));
 }
 
 }  // namespace braze::detail

@@ -52,9 +52,9 @@ Scalar element(const Kernel& kernel, const Memory& memory, int slot, int64_t at)
 
 /// The memory after the kernel, by the reference evaluator's arithmetic.
 Memory interpret(const Kernel& kernel, Memory memory);
-/// The same on a device. Each buffer is aligned only as the kernel says.
+/// The memory after the kernel has run on a device. Each buffer is aligned only as the kernel says.
 Memory run(Device& device, const Kernel& kernel, Memory memory, const std::vector<uint64_t>& scalars = {});
-/// The same with a kernel that is compiled already.
+/// Runs a kernel that `launcher` has compiled already.
 Memory run(Device& device, Launcher& launcher, const Kernel& kernel, Memory memory,
            const std::vector<uint64_t>& scalars = {});
 

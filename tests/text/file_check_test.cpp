@@ -1,9 +1,9 @@
-#include "api/testing/file_check.h"
+#include <braze/testing.h>
 
 #include "tests/support/catch.h"
 
-using braze::detail::testing::Failure;
-using braze::detail::testing::FileCheck;
+using braze::testing::Failure;
+using braze::testing::FileCheck;
 
 namespace {
 

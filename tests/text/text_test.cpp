@@ -102,11 +102,12 @@ TEST_CASE("no encoding is guessed") {
   CHECK_THROWS_WITH(parse_graph(widened(U"\uFEFF" + wide, 2, false) + "x"), mentions("not valid UTF-16"));
 }
 
-TEST_CASE("a node that was traced from a path in any encoding prints as text that reads back") {
+TEST_CASE("names and paths in any encoding print as text that reads back") {
   const auto graph = parse_graph(with_node("%y = aten::exp(%x) # caf\u00E9.py:1:1"));
   CHECK_THAT(reprinted(to_string(*graph)), mentions("# caf\u00E9.py:1:1"));
   graph->nodes().front().location.origin = std::make_shared<std::string>("caf\xE9.py:1:1");
-  CHECK_THAT(reprinted(to_string(*graph)), mentions("# caf?.py:1:1"));
+  graph->nodes().front().output()->name = "\xE9t\xE9";
+  CHECK_THAT(reprinted(to_string(*graph)), mentions("%_t_ = aten::exp(%x) # caf?.py:1:1"));
 }
 
 TEST_CASE("early spellings of None are constants") {
