@@ -8,15 +8,5 @@ set_target_properties(braze_cli PROPERTIES OUTPUT_NAME braze RUNTIME_OUTPUT_DIRE
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0
                             COMPILE_DEFINITIONS BRAZE_VERSION="${PROJECT_VERSION}")
 
-add_subdirectory(benchmark)
+add_subdirectory(bench)
 add_subdirectory(ulp-sweep)
-
-add_executable(bench-nvrtc bench-nvrtc.cpp)
-braze_configure(bench-nvrtc)
-target_link_libraries(bench-nvrtc PRIVATE braze_api)
-set_target_properties(bench-nvrtc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-
-add_executable(bench-runtime bench-runtime.cpp)
-braze_configure(bench-runtime)
-target_link_libraries(bench-runtime PRIVATE braze::braze fmt::fmt)
-set_target_properties(bench-runtime PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,19 +1,24 @@
-"""The parts of tools/bench that need neither PyTorch nor JAX: its verdicts, its report and braze's worker."""
+"""The parts of tools/bench that need neither PyTorch nor JAX."""
 
-import json
 import os
+import re
 import struct
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
 
-from benchmark.cases import Case
-from benchmark.record import BRAZE, COMPILE, EAGER, XLA, Record, Row
-from benchmark.report import headline, markdown
-from benchmark.targets import bound_by_memory, loses, verdicts
+from bench.peers.cases import Case, all_cases
+from bench.peers.record import BRAZE, COMPILE, EAGER, XLA, Record, Row
+from bench.peers.report import headline, markdown
+from bench.peers.targets import bound_by_memory, loses, verdicts
+from bench.programs import Job, RawTensor, in_worker
+from bench.versus import OTHER, THIS, Comparison
+from bench.workloads import ROOT, WORKLOADS
 
-GRAPH = """graph(%x : Float(2, strides=[1])):
+BUILD = Path(os.environ["BRAZE_BUILD"])
+GRAPH = """graph(%x : Tensor):
   %y : Tensor = aten::mul(%x, %x)
   return (%y)
 """
@@ -23,7 +28,7 @@ def row(group: str, name: str, braze: list[float], peer: float) -> Row:
     """torch.compile is the fastest peer. The ceiling moves a `large` row's bytes in 300 microseconds."""
     rounds = {EAGER: [4 * peer], COMPILE: [peer], XLA: [2 * peer], BRAZE: braze}
     ceiling = {"read": 1e10, "write": 5e9, "copy": 1e10}
-    return Row(Case(group, name, 100 if group == "large" else 1, 1), rounds, 1, 2_000_000, 1_000_000, ceiling)
+    return Row(Case(group, name, 100 if group == "large" else 1, 1), rounds, 2_000_000, 1_000_000, ceiling)
 
 
 class Verdicts(unittest.TestCase):
@@ -59,28 +64,61 @@ class Verdicts(unittest.TestCase):
             self.assertEqual(Record.load(Path(folder, "results.json")), record)
 
 
+def floats(*values: float, strides: list[int]) -> RawTensor:
+    return RawTensor("f32", [2, 2], strides, struct.pack("4f", *values))
+
+
 class Worker(unittest.TestCase):
     def test_it_gives_results_and_gradients_and_then_times(self) -> None:
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            (folder / "graph.ir").write_text(GRAPH)
-            (folder / "in0").write_bytes(struct.pack("2f", 3, -4))
-            command = [os.environ["BRAZE_BUILD"] + "/bench-worker", name, "1", "gradients"]
-            refused = subprocess.run(command, input="", capture_output=True, text=True, check=False)
-            if "LLVM" in refused.stderr:
-                self.skipTest(refused.stderr)
-            self.assertIn("cotangent0 does not hold", refused.stderr)
+        x, cotangent = floats(3, -4, 1, 2, strides=[2, 1]), floats(1, 10, 0, 2, strides=[2, 1])
+        for two_calls in False, True:
+            with in_worker(BUILD, Job(GRAPH, [x], [cotangent], two_calls), 1) as worker:
+                self.assertEqual(worker.results, [floats(9, 16, 1, 4, strides=[2, 1]), floats(6, -80, 0, 8, strides=[2, 1])])
+                self.assertGreater(worker.microseconds(0), 0)
 
-            (folder / "cotangent0").write_bytes(struct.pack("2f", 1, 10))
-            first, time = subprocess.check_output(command, input="0\n", text=True).splitlines()
-            self.assertEqual(json.loads(first)["results"], [["f32", [2], [1]]] * 2)
-            self.assertEqual(struct.unpack("2f", (folder / "out0").read_bytes()), (9, 16))
-            self.assertEqual(struct.unpack("2f", (folder / "out1").read_bytes()), (6, -80))
-            self.assertGreater(float(time), 0)
+    def test_it_keeps_the_strides_of_an_input(self) -> None:
+        with in_worker(BUILD, Job(GRAPH, [floats(3, -4, 1, 2, strides=[1, 2])]), 1) as worker:
+            self.assertEqual(worker.results, [floats(9, 16, 1, 4, strides=[1, 2])])
 
-            (folder / "out1").unlink()
-            subprocess.check_output([*command, "two-calls"], input="", text=True)
-            self.assertEqual(struct.unpack("2f", (folder / "out1").read_bytes()), (6, -80))
+    def test_it_refuses_too_few_elements(self) -> None:
+        with self.assertRaisesRegex(ValueError, "bench-worker failed"):
+            with in_worker(BUILD, Job(GRAPH, [floats(1, 2, 3, 4, strides=[2, 1])], [RawTensor("f32", [], [], b"")]), 1):
+                pass
+
+
+def bench(*words: object) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, ROOT / "tools/bench", *map(str, words), "--build", BUILD]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+class Commands(unittest.TestCase):
+    def rows(self, *words: object) -> list[str]:
+        """The first cell of each row that a benchmark prints, heads included."""
+        done = bench(*words)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return re.findall(r"^\| ([^-|][^|]*) \|", done.stdout, re.MULTILINE)
+
+    def test_every_case_has_its_workload(self) -> None:
+        self.assertEqual(len(WORKLOADS), 18)
+        self.assertEqual({case.workload for case in all_cases() if case.group != "science"}, set(WORKLOADS))
+
+    def test_a_ratio_pairs_the_rounds_and_is_above_one_for_a_slower_build(self) -> None:
+        self.assertEqual(Comparison({THIS: [2, 20, 9], OTHER: [1, 10, 90]}).ratio(), 2)
+
+    def test_a_build_agrees_with_itself(self) -> None:
+        done = bench("versus", BUILD, "--groups", "tiny", "--only", "lstm_cell", "--rounds", 1, "--seconds", 0)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertEqual(len(re.findall(r"^\| lstm_cell \| tiny, .* same bits \|$", done.stdout, re.MULTILINE)), 3)
+
+    def test_a_folder_without_a_build_is_an_error(self) -> None:
+        done = bench("versus", ROOT / "docs", "--groups", "tiny")
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("docs/bench-worker does not exist", done.stderr)
+
+    def test_the_small_benchmarks_run(self) -> None:
+        self.assertEqual(self.rows("add-relu", "--sizes", 64, "--rounds", 1, "--seconds", 0), ["elements", "64"])
+        self.assertEqual(len(self.rows("planning", "--ops", 4, 8, "--rounds", 1)), 5)
+        self.assertEqual(self.rows("loading", "--width", 16), ["command", "inspect", "run"])
 
 
 if __name__ == "__main__":

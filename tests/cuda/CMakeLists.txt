@@ -2,7 +2,7 @@ braze_test_program(cuda_tests braze_sketch ${CMAKE_DL_LIBS})
 target_sources(cuda_tests PRIVATE simulator.cpp)
 target_include_directories(cuda_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 set_property(SOURCE counters_test.cpp PROPERTY COMPILE_DEFINITIONS
-             BRAZE_WORKLOADS="${CMAKE_CURRENT_SOURCE_DIR}/workloads")
+             BRAZE_WORKLOADS="${PROJECT_SOURCE_DIR}/tools/bench/workloads")
 add_dependencies(cuda_tests gpusim gpusim_cublas)
 
 add_library(nvrtc_without_builtins SHARED nvrtc_without_builtins.cpp)

@@ -9,9 +9,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "tools"))
 
-from gpu_check.workloads import DTYPES, workloads  # noqa: E402
-from machine_code.counts import braze_launches, find_nvdisasm  # noqa: E402
-from machine_code.listing import Listing, Work  # noqa: E402
+from bench.workloads import WORKLOADS  # noqa: E402
+from gpu import GPU_DTYPES  # noqa: E402
+from gpu.counts import braze_launches, find_nvdisasm  # noqa: E402
+from gpu.listing import Listing, Work  # noqa: E402
 
 BUILD = Path(sys.argv.pop(1))
 NVDISASM = find_nvdisasm(BUILD)
@@ -50,9 +51,8 @@ class Workloads(unittest.TestCase):
             r"^\| (\w+) \| ([\d.]+), ([\d.]+) \| (\d+), (\d+) \|", (ROOT / "docs/cuda.md").read_text(), re.MULTILINE
         )
         manual = {name: [float(number) for number in numbers] for name, *numbers in rows}
-        for workload in workloads():
-            name = workload.path.stem
-            for column, dtype in enumerate(DTYPES):
+        for name, workload in WORKLOADS.items():
+            for column, dtype in enumerate(GPU_DTYPES):
                 with self.subTest(f"{name} in {dtype}"):
                     launches = braze_launches(BUILD, NVDISASM, workload, dtype)
                     opcodes = set().union(*(launch.listing.opcodes() for launch in launches))

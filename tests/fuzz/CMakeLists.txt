@@ -26,7 +26,7 @@ endif()
 # The seeds of a target are the repository's files with its suffix.
 function(fuzz_seeds suffix reader)
   file(GLOB_RECURSE seeds CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/*.${suffix}
-       ${PROJECT_SOURCE_DIR}/examples/*.${suffix})
+       ${PROJECT_SOURCE_DIR}/examples/*.${suffix} ${PROJECT_SOURCE_DIR}/tools/*.${suffix})
   if(NOT BRAZE_FUZZ)
     add_test(NAME fuzz.${suffix} COMMAND fuzz_${reader} ${seeds})
   endif()

@@ -20,7 +20,7 @@ def is_command(span):
         # A bare name only mentions a tool that some page shows how to call.
         is_mention = " " not in rest and any(re.search(rf"{rest} [^#]", text) for text in PAGES.values())
         return program.is_file() and os.access(program, os.X_OK) and not is_mention
-    return bool(re.match(r"build/(bench-|ulp-|tests/)|(cmake -B|ctest) .", rest))
+    return bool(re.match(r"build/(ulp-|tests/)|(cmake -B|ctest|python3 tools/bench) .", rest))
 
 
 def commands():

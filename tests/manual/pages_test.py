@@ -59,10 +59,11 @@ class Pages(unittest.TestCase):
 
     def test_tools_have_the_options_shown(self):
         for page, _, language, code in BLOCKS:
-            for tool, rest in re.findall(r"(tools/[\w-]+)([^#\n]*)", code if language == "sh" else ""):
+            for tool, rest in re.findall(r"(tools/[\w/-]+)([^#\n]*)", code if language == "sh" else ""):
+                sources = [*(ROOT / tool).rglob("*.py")] if (ROOT / tool).is_dir() else [tool]
                 for option in re.findall(r"--[\w-]+", rest):
                     with self.subTest(page=page, tool=tool, option=option):
-                        self.assertTrue(f'"{option}"' in read(tool))
+                        self.assertTrue(f'"{option}"' in read(*sources))
 
 
 if __name__ == "__main__":

@@ -1,1 +1,0 @@
-"""Full-size models for tools/check-models and tools/bench-models."""

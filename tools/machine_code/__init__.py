@@ -1,1 +1,0 @@
-"""Counts what kernels execute, from their machine code."""

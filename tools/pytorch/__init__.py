@@ -1,0 +1,1 @@
+"""The checks against a live PyTorch."""
