@@ -1,9 +1,8 @@
-#include "fuser/passes/rewriter.h"
-
 #include <braze/rewriter.h>
 
 #include "api/access.h"
 #include "fuser/passes/match.h"
+#include "fuser/passes/rule_set.h"
 #include "ir/base/locks.h"
 
 namespace braze {
@@ -22,8 +21,8 @@ Rewriter& Rewriter::add_rule(std::string_view pattern, std::string_view replacem
                              std::function<bool(const Match&)> filter) {
   const detail::ForkDelay delay;
   // Copies share their rules, so a change makes new ones.
-  auto rules = rules_ ? std::make_shared<detail::Rewriter>(*rules_) : std::make_shared<detail::Rewriter>();
-  rules->add_rule(pattern, replacement, [filter = std::move(filter)](detail::Match& match) {
+  auto rules = rules_ ? std::make_shared<detail::RuleSet>(*rules_) : std::make_shared<detail::RuleSet>();
+  rules->add_rule(pattern, replacement, [filter = std::move(filter)](detail::PatternMatch& match) {
     return !filter || filter(Match(match));
   });
   rules_ = std::move(rules);

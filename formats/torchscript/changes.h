@@ -1,20 +1,14 @@
 #pragma once
 
-#include <cstdint>
-
-#include "ir/graph/graph.h"
-
-// What may happen to the values of a graph whose types are known only in part.
+#include "ir/ops/alias_analysis.h"
 
 namespace braze::detail::torch {
 
-/// Whether a value of `type` may be, or contain, one of `kind`.
-bool may_hold(Kind kind, const Type& type);
+using detail::may_hold;
 
-/// Whether some node may change a list or a tensor, as `kind` says, that `start` is or holds, by way of
-/// `start` or of what is made from it. The graph's outputs from `first_kept` on are kept for later calls,
-/// which may change them too.
-bool may_change(Kind kind, const SsaValue* start, size_t first_kept = SIZE_MAX);
+inline bool may_change(Kind kind, const SsaValue* start, size_t first_kept = SIZE_MAX) {
+  return AliasAnalysis(start->block()->graph()).may_change(kind, start, first_kept);
+}
 
 /// Visits `node` and every node inside it.
 template <class Visit>

@@ -6,12 +6,12 @@ namespace braze::detail {
 namespace {
 
 /// An op on numbers, and the tensor op that computes the same.
-struct TensorTwin {
+struct TensorForm {
   std::string_view host, tensor;
   bool takes_floats = false;  ///< Its operands must be made floats first.
 };
 
-constexpr TensorTwin twins[] = {
+constexpr TensorForm tensor_forms[] = {
     {"aten::add", "aten::add"},
     {"aten::sub", "aten::sub"},
     {"aten::mul", "aten::mul"},
@@ -88,19 +88,19 @@ std::optional<Slots> HeldNumbers::run(const Node& node, const Slots& inputs) con
     return std::nullopt;
   if (const auto dtype = converted_dtype(node.kind, inputs[0].datum.number().dtype()))
     return Slots{held_in(as_tensor(inputs[0], dtype))};
-  const auto* twin = std::ranges::find(twins, node.kind, &TensorTwin::host);
+  const auto* form = std::ranges::find(tensor_forms, node.kind, &TensorForm::host);
   const bool has_base = node.kind == "aten::log" && inputs.size() == 2;
-  if (twin == std::end(twins) || has_base) return std::nullopt;
+  if (form == std::end(tensor_forms) || has_base) return std::nullopt;
   Slots operands;
   for (const Slot& input : inputs)
-    operands.push_back(as_tensor(input, twin->takes_floats ? std::optional(DType::f64) : std::nullopt));
+    operands.push_back(as_tensor(input, form->takes_floats ? std::optional(DType::f64) : std::nullopt));
   if (node.kind == "aten::pow") {
     const Slot zero{Scalar(0)};
     const Slot is_pole = call("aten::bitwise_and",
                               {call("aten::eq", {operands[0], zero}), call("aten::lt", {operands[1], zero})});
     require(is_pole, false, "cannot raise zero to a negative power");
   }
-  return Slots{held_in(call(twin->tensor, operands))};
+  return Slots{held_in(call(form->tensor, operands))};
 }
 
 void HeldNumbers::require(const Slot& condition, bool wanted, const std::string& message) const {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "fuser/lower/slot.h"
+#include "fuser/lower/type_walk.h"
 
 namespace braze::detail {
 

@@ -84,20 +84,23 @@ const Node* last_node_with_history(const Graph& graph) {
   return nullptr;
 }
 
+const Node* raise_in(const Block& block) {
+  const auto found = std::ranges::find(block.nodes(), kinds::raise, &Node::kind);
+  return found == block.nodes().end() ? nullptr : &*found;
+}
+
 std::optional<Assertion> assertion_in(const Node& branch) {
-  const auto raises = [](const Node& node) { return node.kind == "prim::RaiseException"; };
   for (const bool holds_if : {true, false}) {
     const Block& failing = *branch.blocks()[holds_if ? 1 : 0];
     if (auto later = assertion_failed_by(branch, failing))
       return Assertion{later->raise, holds_if, later->message};
-    const std::list<Node>& nodes = failing.nodes();
-    const auto raise = std::ranges::find_if(nodes, raises);
-    if (raise == nodes.end()) continue;
+    const Node* raise = raise_in(failing);
+    if (!raise) continue;
     std::string message;
     for (const SsaValue* part : raise->inputs() | std::views::reverse)
       if (const auto* text = part->node() ? part->node()->attribute<std::string>("value") : nullptr)
         message += (message.empty() ? "" : ": ") + *text;
-    return Assertion{&*raise, holds_if, message.empty() ? "the graph raised an exception" : message};
+    return Assertion{raise, holds_if, message.empty() ? "the graph raised an exception" : message};
   }
   return std::nullopt;
 }

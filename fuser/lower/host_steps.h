@@ -15,6 +15,13 @@ namespace braze::detail {
 /// there is no such node.
 const Node* last_node_with_history(const Graph& graph);
 
+namespace kinds {
+inline constexpr std::string_view raise = "prim::RaiseException";
+}  // namespace kinds
+
+/// The first node of `block` itself that raises an exception, or null.
+const Node* raise_in(const Block& block);
+
 /// A prim::If one of whose blocks raises an exception, or makes the next node raise one.
 struct Assertion {
   const Node* raise;

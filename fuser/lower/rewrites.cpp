@@ -29,9 +29,10 @@ bool is_lossless(DType from, DType to) {
   return promote(from, to) == to;
 }
 
-class Rewriter {
+class NodeSimplifier {
  public:
-  Rewriter(const Node& node, Builder& builder, const ConstantFolder& fold, const SimplifyOptions& options)
+  NodeSimplifier(const Node& node, Builder& builder, const ConstantFolder& fold,
+                 const SimplifyOptions& options)
       : node_(node), builder_(builder), fold_(fold), options_(options), type_(node.output()->tensor()) {}
 
   Expr run() const {
@@ -222,7 +223,7 @@ class Rewriter {
 }  // namespace
 
 Expr rewrite(const Node& node, Builder& builder, const ConstantFolder& fold, const SimplifyOptions& options) {
-  return Rewriter(node, builder, fold, options).run();
+  return NodeSimplifier(node, builder, fold, options).run();
 }
 
 }  // namespace braze::detail

@@ -4,7 +4,6 @@
 #include <unordered_set>
 
 #include "fuser/lower/rewrites.h"
-#include "ir/ops/builder/indexing.h"
 #include "ir/ops/builder/structure.h"
 
 namespace braze::detail {
@@ -23,19 +22,19 @@ std::vector<Node*> pin_memory(Graph& graph, Pinned& pinned) {
     if (node.prim == Prim::copy) pin_views(node.input(0), pinned);
 
   Builder builder(graph);
-  std::unordered_map<const SsaValue*, SsaValue*> twins;
+  std::unordered_map<const SsaValue*, SsaValue*> copies;
   std::vector<Node*> clones;
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
     std::vector<SsaValue*> chain{graph.outputs()[i]};
     if (!chain[0]->type.is_tensor()) continue;
     while (is_view(chain.back()->prim())) chain.push_back(chain.back()->node()->input(0));
-    SsaValue* twin = nullptr;
+    SsaValue* copied = nullptr;
     for (auto value = chain.rbegin(); value != chain.rend(); ++value) {
-      SsaValue*& made = twins[*value];
+      SsaValue*& made = copies[*value];
       if (!made && !(*value)->node()) made = *value;
-      if (!made && twin) {
+      if (!made && copied) {
         std::vector<SsaValue*> inputs = (*value)->node()->inputs();
-        inputs[0] = twin;
+        inputs[0] = copied;
         made = builder.copy(*(*value)->node(), inputs).value();
       } else if (!made) {
         // The clone sits by its value, which keeps it ahead of the write-backs.
@@ -46,10 +45,10 @@ std::vector<Node*> pin_memory(Graph& graph, Pinned& pinned) {
         clones.push_back(made->node());
         builder.insert_before(nullptr);
       }
-      twin = made;
-      pinned.insert(twin->node());
+      copied = made;
+      pinned.insert(copied->node());
     }
-    graph.end().set_input(i, twin);
+    graph.end().set_input(i, copied);
   }
   return clones;
 }
@@ -61,9 +60,8 @@ void elide_clones(const std::vector<Node*>& clones) {
     SsaValue* value = clone->input(0);
     SsaValue* root = view_root(value);
     const Prim prim = root->prim();
-    const bool is_computed = prim == Prim::pointwise || prim == Prim::reduce || prim == Prim::matmul ||
-                             prim == Prim::cat || prim == Prim::flip || prim == Prim::gather ||
-                             prim == Prim::scan || is_scatter(prim);
+    const bool is_computed = (traits(prim).is_computed() && traits(prim).category != Category::duplicate) ||
+                             is_scatter(prim) || prim == Prim::matmul;
     const TensorType& wanted = clone->output()->tensor();
     if (!is_computed || taken.contains(root) || root->tensor().numel() != wanted.numel()) continue;
     if (value == root && prim != Prim::matmul) {
@@ -89,7 +87,7 @@ void append_bytes(std::string& key, const T& value) {
 
 /// Equal for nodes that give equal values; empty for one that is never merged.
 std::string identity_of(const Node& node) {
-  if (node.prim == Prim::random_key || node.prim == Prim::copy || node.output_count() != 1) return {};
+  if (traits(node.prim).has_effect || node.output_count() != 1) return {};
   std::string key = node.prim == Prim::none ? node.kind : "";
   for (const auto part :
        {int(node.prim), int(node.pointwise), int(node.reduction), int(node.output()->type.kind)})
@@ -176,7 +174,7 @@ void remove_dead_primitives(Graph& graph) {
     Node& node = *std::prev(next);
     const bool is_pure = node.prim == Prim::none
                              ? node.kind == kinds::constant || node.kind == kinds::list_construct
-                             : node.prim != Prim::copy && node.prim != Prim::random_key;
+                             : !traits(node.prim).has_effect;
     if (is_pure && node.output()->uses().empty() && !is_required_check(node))
       node.destroy();
     else

@@ -10,6 +10,7 @@
 #include "fuser/lower/host_steps.h"
 #include "ir/base/limits.h"
 #include "ir/graph/guard.h"
+#include "ir/graph/walk.h"
 #include "ir/ops/args.h"
 #include "ir/ops/default_dtype.h"
 #include "ir/ops/gradient_flow.h"
@@ -29,23 +30,7 @@ struct Question {
   SsaValue* tensor;
 };
 
-using Scope = ValueTable<Slot>;
-
-std::vector<Datum> data_of(const Slots& slots) {
-  std::vector<Datum> data;
-  data.reserve(slots.size());
-  for (const Slot& slot : slots) data.push_back(slot.datum);
-  return data;
-}
-
-Slots lookup(const Scope& scope, const std::vector<SsaValue*>& values) {
-  Slots slots;
-  slots.reserve(values.size());
-  for (const SsaValue* value : values) slots.push_back(scope[value]);
-  return slots;
-}
-
-class Specialiser {
+class Specialiser final : TypeWalk {
  public:
   Specialiser(const ConstantFolder& fold, Purpose purpose, const Execution* execution)
       : fold_(fold), purpose_(purpose), execution_(execution) {}
@@ -86,7 +71,7 @@ class Specialiser {
     may_change_lists_ = is_whole_ = last_whole != nullptr;
     for (const Node& node : graph.nodes()) {
       outermost_ = &node;
-      visit(node, scope);
+      run_node(node, scope);
       is_whole_ &= &node != last_whole;
     }
     Slots results = lookup(scope, graph.outputs());
@@ -114,14 +99,14 @@ class Specialiser {
 
   /// An index or a flag that is passed as a tensor is read like a number, until something is written.
   Datum argument_symbol(SsaValue* input, const std::shared_ptr<TensorHandle>& tensor) {
-    auto symbol = std::make_shared<Symbol>(input);
+    Datum symbol = make_symbol(input->tensor(), input);
     if (!is_floating(tensor->type().dtype))
-      symbol->read = [this, input, handle = tensor.get()]() -> std::optional<Scalar> {
+      symbol_of(symbol).read = [this, input, handle = tensor.get()]() -> std::optional<Scalar> {
         if (has_written_) return std::nullopt;
         relied_on_.insert(input);
         return handle->item();
       };
-    return Datum(symbol);
+    return symbol;
   }
 
   /// Adds an input for each leaf of an argument. Numbers inside lists are taken as they are.
@@ -198,33 +183,51 @@ class Specialiser {
     return tensor_op(node, resolve(node, data), inputs, data);
   }
 
-  Slots branch(const Node& node, Slot condition, Scope& scope) {
-    const auto arm = [&](bool taken) { return run_block(*node.blocks()[taken ? 0 : 1], {}, scope); };
-    if (const auto assertion = condition.is_held() ? assertion_in(node) : std::nullopt) {
+  std::optional<bool> decide(const Node& branch, Slot& condition) override {
+    if (const auto assertion = condition.is_held() ? assertion_in(branch) : std::nullopt) {
       builder_.location = assertion->raise->location;
       held_.require(condition, assertion->holds_if, assertion->message);
-      return arm(assertion->holds_if);
+      return assertion->holds_if;
     }
     // A block may fail where it is not taken, so it is better to ask.
-    if (!execution_ && condition.is_held() && only_decides_assertions(node)) {
-      const Slots if_true = arm(true);
-      return {held_.select(condition, if_true[0], arm(false)[0])};
-    }
-    ask(condition, node);
-    return arm(read(condition).number().to_bool());
+    if (!execution_ && condition.is_held() && only_decides_assertions(branch)) return std::nullopt;
+    ask(condition, branch);
+    return read(condition).number().to_bool();
   }
 
-  void visit(const Node& node, Scope& scope) {
-    Slots results;
-    try {
-      results = results_of(node, lookup(scope, node.inputs()), scope);
-    } catch (const UnknownData&) {
-      give_up(node, fmt::format("{} reads a tensor's data{}", node.kind, steering(node)));
-    } catch (const Error& error) {
-      if (error.located() || !node.location.source) throw;
-      fail_at(node.location, "{}: {}", node.kind, error.message());
+  Slot join(const Slot& condition, const Slot& if_true, const Slot& if_false) override {
+    return held_.select(condition, if_true, if_false);
+  }
+
+  std::optional<bool> makes_trip(const Node& loop, int64_t trip, Slot& most, const Slot& condition) override {
+    if (trip == 0) loop_starts_.push_back(made().id_limit());
+    const int made_so_far = made().id_limit() - loop_starts_.back();
+    ask(most, loop);
+    const bool may_go_on = trip < read(most).number().to_int();
+    // Each answer would compute all the earlier trips again.
+    if (may_go_on && condition.is_held())
+      give_up(loop, fmt::format("{} depends on a tensor's data", loop.kind));
+    if (!may_go_on || !read(condition).number().to_bool()) {
+      loop_starts_.pop_back();
+      if (loop.block()->owner() == nullptr) unrolled_ += made_so_far;
+      return false;
     }
-    for (size_t i = 0; i < node.output_count(); ++i) scope[node.output(i)] = std::move(results.at(i));
+    const UnrollLimits limits = is_whole_ ? unroll_for_gradients : unroll_for_speed;
+    if (trip == limits.trips)
+      give_up(loop, fmt::format("{} makes more than {} trips", loop.kind, limits.trips));
+    // Trips that make nothing count too, or nested loops over host numbers could take for ever.
+    if (++unrolled_ + made_so_far > limits.values)
+      give_up(loop, fmt::format("{} unrolls to more than {} values", loop.kind, limits.values));
+    return true;
+  }
+
+  void on_error(const Node& node, const Error& error) override {
+    if (error.located() || !node.location.source) throw;
+    fail_at(node.location, "{}: {}", node.kind, error.message());
+  }
+
+  void on_unknown_data(const Node& node) override {
+    give_up(node, fmt::format("{} reads a tensor's data{}", node.kind, steering(node)));
   }
 
   /// Names the If or Loop that a number read from a tensor goes on to steer.
@@ -239,22 +242,10 @@ class Specialiser {
     return {};
   }
 
-  Slots run_block(const Block& block, Slots inputs, Scope& scope) {
-    for (size_t i = 0; i < inputs.size(); ++i) scope[block.input(i)] = std::move(inputs[i]);
-    for (const Node& node : block.nodes()) visit(node, scope);
-    return lookup(scope, block.outputs());
-  }
-
-  Slots results_of(const Node& node, Slots inputs, Scope& scope) {
+  Slots call(const Node& node, Slots inputs) override {
     if (node.kind == kinds::constant) return {constant(node)};
-    if (node.kind == kinds::branch) return branch(node, std::move(inputs[0]), scope);
-    if (node.kind == kinds::loop) return unroll(node, std::move(inputs), scope);
-    if (const auto* subgraph = node.attribute<std::shared_ptr<const Graph>>("Subgraph")) {
-      Scope inner(**subgraph);
-      return run_block(**subgraph, std::move(inputs), inner);
-    }
     builder_.location = node.location;
-    const bool is_op = node.kind != kinds::guard && !is_gradient(node) && !is_container(node);
+    const bool is_op = calls_op(node) && !is_gradient(node);
     std::vector<Datum> data = data_of(inputs);
     Overload overload = is_op ? resolve(node, data) : Overload();
     if (is_op && is_whole_ && held_.hold_items(overload, inputs))
@@ -268,14 +259,14 @@ class Specialiser {
       data = data_of(inputs);
     }
 
-    if (node.kind == kinds::guard) return guard(node, inputs);
+    if (node.kind == kinds::guard) return guard(node, inputs, data);
     if (is_gradient(node)) return {differentiate(node, inputs)};
     if (node.kind == kinds::asks_requires_grad) return {requires_grad(data[0])};
     const bool varies = std::ranges::any_of(inputs, &Slot::varies);
-    if (auto items = evaluate_container(node, data)) {
+    if (!is_op) {
+      Slots results = symbolic_outputs(node, overload, data);
       for (const Slot& input : inputs) read(input);
-      Slots results;
-      for (Datum& item : *items) results.push_back({std::move(item), nullptr, varies});
+      for (Slot& result : results) result.varies = varies;
       return results;
     }
     if (overload.row->evaluate) return host_op(node, overload, inputs, data, varies);
@@ -301,51 +292,22 @@ class Specialiser {
     return {Scalar(answer)};
   }
 
-  static bool is_container(const Node& node) {
-    return node.kind == kinds::list_construct || node.kind == kinds::list_unpack ||
-           node.kind == kinds::tuple_construct || node.kind == kinds::tuple_unpack;
-  }
-
   Slot constant(const Node& node) {
     if (node.attribute<Elided>("value") && node.output()->uses().empty()) return {};
-    const auto load = [&](const HostTensor& tensor) {
-      SsaValue* value = builder_.copy(node, {}).value();
-      value->type = tensor.type();
-      const auto cell =
-          tensor.type().numel() == 1 ? std::make_shared<std::optional<Scalar>>(tensor.get(0)) : nullptr;
-      return Datum(std::make_shared<Symbol>(value, cell, was_python_number(node)));
-    };
-    return {constant_datum(node, load), nullptr, is_parameter(node)};
-  }
-
-  Slots unroll(const Node& loop, Slots inputs, Scope& scope) {
-    ask(inputs[0], loop);
-    const int64_t most = read(inputs[0]).number().to_int();
-    const UnrollLimits limits = is_whole_ ? unroll_for_gradients : unroll_for_speed;
-    const int made_before = made().id_limit();
-    inputs.erase(inputs.begin());  // The condition, then the carried values, as the body returns them.
-    for (int64_t trip = 0; trip < most; ++trip) {
-      // Each answer would compute all the earlier trips again.
-      if (inputs[0].is_held()) give_up(loop, fmt::format("{} depends on a tensor's data", loop.kind));
-      if (!read(inputs[0]).number().to_bool()) break;
-      if (trip == limits.trips)
-        give_up(loop, fmt::format("{} makes more than {} trips", loop.kind, limits.trips));
-      // Trips that make nothing count too, or nested loops over host numbers could take for ever.
-      if (++unrolled_ + made().id_limit() - made_before > limits.values)
-        give_up(loop, fmt::format("{} unrolls to more than {} values", loop.kind, limits.values));
-      inputs[0] = {Scalar(trip)};
-      inputs = run_block(*loop.blocks()[0], std::move(inputs), scope);
+    Slot slot{symbolic_constant(node), nullptr, is_parameter(node)};
+    if (slot.datum.is_tensor()) {
+      Symbol& tensor = symbol_of(slot.datum);
+      tensor.value = builder_.copy(node, {}).value();
+      tensor.value->type = tensor.type();
     }
-    if (loop.block()->owner() == nullptr) unrolled_ += made().id_limit() - made_before;
-    inputs.erase(inputs.begin());
-    return inputs;
+    return slot;
   }
 
-  Slots guard(const Node& node, const Slots& inputs) {
+  Slots guard(const Node& node, const Slots& inputs, const std::vector<Datum>& data) {
     if (node.attribute<Scalar>("value")) read(inputs[0]);
     // Overlap is not part of a type. The executor looks at every call, and runs the guard if it finds some.
-    check_guard(node, data_of(inputs));
-    for (const Datum& tensor : exclusive_tensors(node, data_of(inputs))) {
+    check_guard(node, data);
+    for (const Datum& tensor : exclusive_tensors(node, data)) {
       disjoint_.insert(symbol_of(tensor).value);
       if (!result_.first_write) result_.first_write = outermost_;
     }
@@ -355,30 +317,30 @@ class Specialiser {
   /// Becomes one braze::gradient for each input that is used, to be expanded once writes are gone.
   Slot differentiate(const Node& node, const Slots& arguments) {
     for (const Slot& argument : arguments) read(argument);
-    const GradientCall call(node, data_of(arguments));
+    const GradientCall request(node, data_of(arguments));
     const auto placed = [&](const std::vector<Datum>& data) {
       std::vector<SsaValue*> values;
       for (const Datum& datum : data) values.push_back(place({datum}, false));
       return values;
     };
-    const std::vector<SsaValue*> inputs = placed(call.inputs), outputs = placed(call.outputs);
-    const std::vector<bool> used = flow_.value().find_used(call);
+    const std::vector<SsaValue*> inputs = placed(request.inputs), outputs = placed(request.outputs);
+    const std::vector<bool> used = flow_.value().find_used(request);
     std::vector<SsaValue*> operands{nullptr}, found(inputs.size());
     operands.insert(operands.end(), outputs.begin(), outputs.end());
-    for (SsaValue* cotangent : placed(call.cotangents)) operands.push_back(cotangent);
+    for (SsaValue* cotangent : placed(request.cotangents)) operands.push_back(cotangent);
     for (size_t i = 0; i < inputs.size(); ++i) {
       operands[0] = inputs[i];
-      if (used[i] || call.is_single)
-        found[i] = builder_.node(kinds::gradient, operands)->add_output(call.type_of_gradient(i));
+      if (used[i] || request.is_single)
+        found[i] = builder_.node(kinds::gradient, operands)->add_output(request.type_of_gradient(i));
     }
     std::vector<Datum> gradients;
     for (SsaValue* value : found) {
-      if (value && !call.create_graph)
+      if (value && !request.create_graph)
         value = builder_.node("aten::detach", {value})->add_output(value->type);
-      gradients.push_back(value ? Datum(std::make_shared<Symbol>(value)) : Datum());
+      gradients.push_back(value ? make_symbol(value->tensor(), value) : Datum());
     }
-    flow_.value().note(call, gradients);
-    return {call.result(std::move(gradients))};
+    flow_.value().note(request, gradients);
+    return {request.result(std::move(gradients))};
   }
 
   Slots host_op(const Node& node, const Overload& overload, const Slots& inputs,
@@ -429,21 +391,20 @@ class Specialiser {
     }
     has_written_ |= writes;
     if (writes && !result_.first_write) result_.first_write = outermost_;
-    Node* call = builder_.node(node.kind, values);
-    copy_default_dtype(node, *call);
+    Node* added = builder_.node(node.kind, values);
+    copy_default_dtype(node, *added);
     if (overload.row->returns_list)
-      call = builder_.node(kinds::list_unpack, {call->add_output(Type::list_of(Kind::tensor))});
+      added = builder_.node(kinds::list_unpack, {added->add_output(Type::list_of(Kind::tensor))});
 
     Slots results;
-    for (Symbol::Cell& cell : follow_values(expansion, fixed, fold_)) {
-      SsaValue* value = call->add_output(expansion.graph.outputs()[results.size()]->type);
+    for (const Datum& result : symbolic_results(expansion, fixed ? &fold_ : nullptr)) {
+      SsaValue* value = symbol_of(result).value = added->add_output(result.type());
       if (!overload.row->returns_list) value->name = node.output(results.size())->name;
-      const std::optional<Datum> same = argument_returned(expansion, results.size());
-      results.push_back({same ? *same : Datum(std::make_shared<Symbol>(value, std::move(cell)))});
+      results.push_back({argument_returned(expansion, results.size()).value_or(result)});
     }
     if (flow_) flow_->note(overload, data, expansion.graph, expansion.tensors, data_of(results), fixed);
     if (!overload.row->returns_list) return results;
-    name_after_unpacking(*node.output(), *call);
+    name_after_unpacking(*node.output(), *added);
     return {{Datum::list(data_of(results))}};
   }
 
@@ -472,6 +433,7 @@ class Specialiser {
   HeldNumbers held_{std::bind_front(&Specialiser::call_op, this)};
   const Node* outermost_ = nullptr;
   int64_t unrolled_ = 0;
+  std::vector<int> loop_starts_;  ///< For each open loop, how many values had been made before it.
   bool has_written_ = false;
   bool is_whole_ = false;  ///< Whether a gradient must see the present node.
   bool may_change_lists_ = false;

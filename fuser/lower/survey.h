@@ -24,10 +24,10 @@ struct Survey {
   std::map<std::string, int> tensor_ops;  ///< Nodes that may run, by kind.
   std::vector<Problem> problems;
   std::vector<std::optional<Datum>> results;  ///< Their tensors have only types.
-  std::shared_ptr<const Graph> types;         ///< Which this holds.
 };
 
 /// An absent argument is unknown.
-Survey survey(const Graph& graph, const std::vector<std::optional<Datum>>& arguments, const ConstantFolder& fold);
+Survey survey(const Graph& graph, const std::vector<std::optional<Datum>>& arguments,
+              const ConstantFolder& fold);
 
 }  // namespace braze::detail

@@ -1,32 +1,32 @@
 #include "fuser/passes/add_relu.h"
 
-#include "fuser/passes/calls.h"
 #include "fuser/passes/match.h"
-#include "fuser/passes/rewriter.h"
-#include "fuser/passes/walk.h"
+#include "fuser/passes/rule_set.h"
+#include "ir/graph/walk.h"
+#include "ir/ops/calls.h"
 
 namespace braze::detail {
 namespace {
 
-void add_form(Rewriter& rewriter, std::string_view add, std::string_view relu, std::string_view fused,
+void add_form(RuleSet& rules, std::string_view add, std::string_view relu, std::string_view fused,
               std::string_view arguments) {
-  rewriter.add_rule(fmt::format("graph({0}):\n  %sum = {1}({0})\n  %result = {2}(%sum)\n  return (%result)",
-                                arguments, add, relu),
-                    fmt::format("graph({0}):\n  %result = {1}({0})\n  return (%result)", arguments, fused),
-                    // aten::add also joins numbers and lists.
-                    [](Match& match) { return match.is_tensor("a") && match.is_tensor("sum"); });
+  rules.add_rule(fmt::format("graph({0}):\n  %sum = {1}({0})\n  %result = {2}(%sum)\n  return (%result)",
+                             arguments, add, relu),
+                 fmt::format("graph({0}):\n  %result = {1}({0})\n  return (%result)", arguments, fused),
+                 // aten::add also joins numbers and lists.
+                 [](PatternMatch& match) { return match.is_tensor("a") && match.is_tensor("sum"); });
 }
 
-const Rewriter& rules() {
-  static const Rewriter rewriter = [] {
-    Rewriter all;
+const RuleSet& rules() {
+  static const RuleSet forms = [] {
+    RuleSet all;
     add_form(all, "aten::add", "aten::relu", "aten::_add_relu", "%a, %b, %alpha");
     add_form(all, "aten::add", "aten::relu_", "aten::_add_relu", "%a, %b, %alpha");
     add_form(all, "aten::add_", "aten::relu_", "aten::_add_relu_", "%a, %b, %alpha");
     add_form(all, "aten::add", "aten::relu_", "aten::_add_relu", "%a, %b, %alpha, %out");
     return all;
   }();
-  return rewriter;
+  return forms;
 }
 
 /// `a.add_(b); a.relu_()` drops the add's result and names the destination again. The two are one tensor, and

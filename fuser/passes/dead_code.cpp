@@ -2,9 +2,9 @@
 
 #include <unordered_set>
 
-#include "fuser/passes/alias_analysis.h"
-#include "fuser/passes/stand_in.h"
-#include "fuser/passes/walk.h"
+#include "fuser/passes/constants.h"
+#include "ir/graph/walk.h"
+#include "ir/ops/alias_analysis.h"
 
 namespace braze::detail {
 namespace {
@@ -44,10 +44,9 @@ bool remove_decided_branches(Graph& graph) {
 
 std::unordered_set<const Node*> live_nodes(const Graph& graph, const std::vector<Node*>& nodes) {
   const AliasAnalysis aliases(graph);
-  const PointsTo& points_to = aliases.points_to();
   std::unordered_set<const Node*> live;
   std::vector<const Node*> pending;
-  std::vector<bool> live_regions(points_to.region_limit());
+  std::vector<bool> live_regions(aliases.region_limit());
 
   const auto keep = [&](const Node* node) {
     if (node && live.insert(node).second) pending.push_back(node);
@@ -61,8 +60,8 @@ std::unordered_set<const Node*> live_nodes(const Graph& graph, const std::vector
   keep(&graph.end());
   for (const Node* node : nodes)
     if (aliases.has_side_effects(*node)) keep(node);
-  for (int region = 0; region < points_to.region_limit(); ++region)
-    if (points_to.is_shared(region)) keep_writers(region);
+  for (int region = 0; region < aliases.region_limit(); ++region)
+    if (aliases.is_shared(region)) keep_writers(region);
 
   while (!pending.empty()) {
     const Node& node = *pending.back();
@@ -71,7 +70,7 @@ std::unordered_set<const Node*> live_nodes(const Graph& graph, const std::vector
     for (const auto& block : node.blocks()) keep(&block->end());
     for (const SsaValue* input : node.inputs()) {
       keep(input->node());
-      for (int region : points_to.regions(input)) keep_writers(region);
+      for (int region : aliases.regions(input)) keep_writers(region);
     }
   }
   return live;

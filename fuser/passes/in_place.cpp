@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "fuser/passes/access_order.h"
+#include "fuser/passes/constants.h"
 #include "fuser/passes/known_types.h"
-#include "fuser/passes/stand_in.h"
-#include "fuser/passes/walk.h"
+#include "ir/graph/walk.h"
 
 namespace braze::detail {
 namespace {
@@ -17,9 +18,9 @@ constexpr std::string_view activations[] = {
     "aten::selu",       "aten::silu"};
 
 /// What both passes know about a graph before they change it.
-class Survey {
+class ActivationFacts {
  public:
-  explicit Survey(Graph& graph)
+  explicit ActivationFacts(Graph& graph)
       : nodes(all_nodes(graph)), aliases(graph), types(graph, aliases), layouts_(graph) {
     find_layouts(graph);
   }
@@ -28,9 +29,7 @@ class Survey {
   const OpRow* activation(const Node& node, Form form) const {
     if (!aliases.calls().is_tensor_op(node, form)) return nullptr;
     const OpRow* row = aliases.calls().overload(node)->row;
-    const bool listed =
-        std::find(std::begin(activations), std::end(activations), row->name) != std::end(activations);
-    return listed && row->has_in_place ? row : nullptr;
+    return std::ranges::count(activations, row->name) > 0 && row->has_in_place ? row : nullptr;
   }
 
   /// Whether `value` fills a whole allocation, with no gap and no overlap. Then an activation's result has
@@ -48,7 +47,7 @@ class Survey {
   }
 
   const std::vector<Node*> nodes;
-  const AliasAnalysis aliases;
+  const AccessOrder aliases;
   KnownTypes types;
 
  private:
@@ -84,37 +83,39 @@ class Survey {
 };
 
 /// Whether the activation `node` gives the dtype that it takes, as found by trying its definition.
-bool keeps_dtype(const Node& node, Survey& survey, std::vector<Fact>& facts) {
-  const Calls& calls = survey.aliases.calls();
+bool keeps_dtype(const Node& node, ActivationFacts& known, std::vector<Fact>& facts) {
+  const Calls& calls = known.aliases.calls();
   std::vector<Datum> arguments(1);
   for (size_t i = 1; i < node.inputs().size(); ++i) {
     std::optional<Datum> argument = constant_of(node.input(i));
-    if (!argument) argument = stand_in_number(calls.type(node.input(i)).kind);
+    if (!argument) argument = example_number(calls.type(node.input(i)).kind);
     if (!argument) return false;
     arguments.push_back(*argument);
   }
   std::vector<DType> kept;
   bool ever_promotes = false;
   for (DType dtype : all_dtypes) {
-    arguments[0] = stand_in(TensorType::contiguous(dtype, {2}));
-    const auto results = try_call(node, *calls.overload(node), arguments);
-    if (!results) continue;
-    if (results->at(0).tensor()->type().dtype == dtype)
-      kept.push_back(dtype);
-    else
-      ever_promotes = true;
+    arguments[0] = make_symbol(TensorType::contiguous(dtype, {2}));
+    try {
+      if (symbolic_outputs(node, *calls.overload(node), arguments)[0].datum.tensor()->type().dtype == dtype)
+        kept.push_back(dtype);
+      else
+        ever_promotes = true;
+    } catch (const Error&) {
+      continue;  // It does not take this dtype.
+    }
   }
   if (!ever_promotes) return !kept.empty();
 
   const Fact fact{node.input(0), aspect::dtype};
-  const TensorType* type = survey.types.find(fact);
+  const TensorType* type = known.types.find(fact);
   if (!type || std::find(kept.begin(), kept.end(), type->dtype) == kept.end()) return false;
   facts.push_back(fact);
   return true;
 }
 
 /// Points each use of a tensor that comes after one of the `converted` writes to it at that node's result.
-void use_results(Block& block, const std::unordered_set<Node*>& converted, const AliasAnalysis& aliases,
+void use_results(Block& block, const std::unordered_set<Node*>& converted, const AccessOrder& aliases,
                  ValueMap& latest) {
   const auto update_inputs = [&](Node& node) {
     for (size_t i = 0; i < node.inputs().size(); ++i) {
@@ -135,47 +136,47 @@ void use_results(Block& block, const std::unordered_set<Node*>& converted, const
 }  // namespace
 
 bool in_place_to_functional(Graph& graph) {
-  Survey survey(graph);
-  const AliasAnalysis& aliases = survey.aliases;
+  ActivationFacts known(graph);
+  const AccessOrder& aliases = known.aliases;
   std::unordered_set<Node*> converted;
-  for (Node* node : survey.nodes) {
-    if (!survey.activation(*node, Form::in_place)) continue;
+  for (Node* node : known.nodes) {
+    if (!known.activation(*node, Form::in_place)) continue;
     // The result is in scope only to the end of the block, so no later use could be given it.
     const SsaValue* tensor = node->input(0);
     if (aliases.is_used_after(tensor, node->block()->end())) continue;
     std::vector<Fact> facts;
-    if (aliases.may_be_observed_through_alias(tensor, *node) || !survey.is_dense_allocation(tensor, facts))
+    if (aliases.may_be_observed_through_alias(tensor, *node) || !known.is_dense_allocation(tensor, facts))
       continue;
-    for (const Fact& fact : facts) survey.types.rely_on(fact);
+    for (const Fact& fact : facts) known.types.rely_on(fact);
     converted.insert(node);
   }
 
   ValueMap latest(graph);
   use_results(graph, converted, aliases, latest);
   for (Node* node : converted) node->kind = aliases.calls().overload(*node)->row->name;
-  survey.types.add_guards(graph);
+  known.types.add_guards(graph);
   return !converted.empty();
 }
 
 bool functional_to_in_place(Graph& graph) {
-  Survey survey(graph);
-  const AliasAnalysis& aliases = survey.aliases;
+  ActivationFacts known(graph);
+  const AccessOrder& aliases = known.aliases;
   // One analysis serves them all: a result takes over memory that nothing else will look at again.
   bool changed = false;
-  for (Node* node : survey.nodes) {
-    const OpRow* row = survey.activation(*node, Form::functional);
+  for (Node* node : known.nodes) {
+    const OpRow* row = known.activation(*node, Form::functional);
     if (!row) continue;
     const SsaValue* tensor = node->input(0);
     if (aliases.is_used_after(tensor, *node) || aliases.may_be_observed_through_alias(tensor, *node))
       continue;
     std::vector<Fact> facts;
-    if (!survey.is_dense_allocation(tensor, facts) || !keeps_dtype(*node, survey, facts)) continue;
-    for (const Fact& fact : facts) survey.types.rely_on(fact);
+    if (!known.is_dense_allocation(tensor, facts) || !keeps_dtype(*node, known, facts)) continue;
+    for (const Fact& fact : facts) known.types.rely_on(fact);
     node->kind = Overload{row, Form::in_place}.name();
     node->prim = Prim::none;
     changed = true;
   }
-  survey.types.add_guards(graph);
+  known.types.add_guards(graph);
   return changed;
 }
 

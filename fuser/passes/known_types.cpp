@@ -2,10 +2,8 @@
 
 #include <algorithm>
 
-#include "fuser/passes/stand_in.h"
-#include "fuser/passes/walk.h"
 #include "ir/graph/guard.h"
-#include "ir/ops/expansion.h"
+#include "ir/graph/walk.h"
 
 namespace braze::detail {
 namespace {
@@ -39,7 +37,7 @@ int needed_of_tensors(int wanted, const Datum& argument, const OpRow& row, bool 
   return aspect::rank | (by_sizes ? aspect::sizes : 0) | (may_be_index ? aspect::dtype : 0);
 }
 
-/// The same, in any other argument.
+/// What one aspect of a tensor op's result depends on, in an argument that holds no tensor.
 int needed_of_host_value(int wanted, const Datum& argument, const OpRow& row, const Parameter& parameter) {
   if (wanted == aspect::dtype) {
     if (parameter.takes_live_number()) return aspect::dtype;
@@ -66,83 +64,72 @@ int aspects_in_common(const TensorType& a, const TensorType& b) {
 
 }  // namespace
 
+std::optional<Datum> example_number(Kind kind) {
+  if (kind == Kind::integer) return Scalar(1);
+  if (kind == Kind::real) return Scalar(1.0);
+  if (kind == Kind::boolean) return Scalar(true);
+  return std::nullopt;
+}
+
 KnownTypes::KnownTypes(const Graph& graph, const AliasAnalysis& aliases)
-    : graph_(graph), aliases_(aliases), entries_(graph) {}
+    : graph_(graph), aliases_(aliases), examples_(graph), entries_(graph) {}
 
-void KnownTypes::infer_inputs() {
-  for (const SsaValue* input : graph_.inputs()) {
-    const Type& type = input->type;
-    Entry& entry = entries_[input];
-    if (const std::optional<Datum> number = stand_in_number(type.kind)) {
-      entry = {number, aspect::dtype | aspect::rank};
-    } else if (type.is_tensor() && type.has_dtype) {
-      // A size of 1 fits whatever it is broadcast with.
-      Shape sizes = type.has_rank ? type.tensor.sizes : Shape{1};
-      std::replace(sizes.begin(), sizes.end(), Type::unknown_size, int64_t{1});
-      const bool exact = type.is_complete() && type.has_strides;
-      entry.example = stand_in(exact ? type.tensor : TensorType::contiguous(type.tensor.dtype, sizes));
-      entry.known = aspect::dtype | (type.has_rank ? aspect::rank : 0) |
-                    (type.is_complete() ? aspect::sizes : 0) | (exact ? aspect::strides : 0);
-    }
+Slot KnownTypes::example_of(const SsaValue* input) {
+  const Type& type = input->type;
+  if (const std::optional<Datum> number = example_number(type.kind)) {
+    entries_[input].known = aspect::dtype | aspect::rank;
+    return {*number};
   }
+  if (!type.is_tensor() || !type.has_dtype) return Slot::unknown();
+  // A size of 1 fits whatever it is broadcast with.
+  Shape sizes = type.has_rank ? type.tensor.sizes : Shape{1};
+  std::ranges::replace(sizes, Type::unknown_size, int64_t{1});
+  const bool exact = type.is_complete() && type.has_strides;
+  entries_[input].known = aspect::dtype | (type.has_rank ? aspect::rank : 0) |
+                          (type.is_complete() ? aspect::sizes : 0) | (exact ? aspect::strides : 0);
+  return {make_symbol(exact ? type.tensor : TensorType::contiguous(type.tensor.dtype, sizes))};
 }
 
-void KnownTypes::infer(const Block& block) {
-  for (const Node& node : block.nodes()) {
-    for (const auto& inner : node.blocks()) infer(*inner);
-    if (is_branch(node)) {
-      infer_branch(node);
-    } else if (node.kind == kinds::constant) {
-      if (const std::optional<Datum> constant = constant_of(node.output())) define(node.output(), *constant);
-    } else if (node.blocks().empty() && node.output_count() > 0) {
-      infer_call(node);
-    }
+Slots KnownTypes::visit(const Node& node, Slots inputs, Scope& scope) {
+  if (aliases_.calls().is_unknown(node)) {
+    for (const auto& inner : node.blocks()) run_block(*inner, {}, scope);
+    return {};
   }
+  Slots outputs = TypeWalk::visit(node, std::move(inputs), scope);
+  outputs.resize(node.output_count(), Slot::unknown());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    // A list that changes has no one example, and a write to a constant changes what it reads as.
+    if ((outputs[i].datum.is_sequence() || node.kind == kinds::constant) &&
+        aliases_.may_be_written(node.output(i)))
+      outputs[i] = Slot::unknown();
+    scope[node.output(i)] = outputs[i];
+    if (outputs[i].is_known) find_known(node, i);
+  }
+  return outputs;
 }
 
-void KnownTypes::infer_branch(const Node& node) {
-  for (size_t i = 0; i < node.output_count(); ++i) {
-    const std::optional<Datum>& first = entries_[node.blocks()[0]->outputs()[i]].example;
-    const std::optional<Datum>& second = entries_[node.blocks()[1]->outputs()[i]].example;
-    if (!first || !second || !first->is_tensor() || !second->is_tensor()) continue;
-    if (first->tensor()->was_number() || second->tensor()->was_number()) continue;
-    const TensorType& type = first->tensor()->type();
-    define(node.output(i), stand_in(type), aspects_in_common(type, second->tensor()->type()));
-  }
+Slots KnownTypes::call(const Node& node, Slots inputs) {
+  const Overload* overload = aliases_.calls().overload(node);
+  const bool acts = overload && overload->row->evaluate && overload->row->effect == Effect::acts;
+  if (acts || !std::ranges::all_of(inputs, &Slot::is_known)) return {};
+  return symbolic_outputs(node, overload ? *overload : Overload(), data_of(inputs));
 }
 
-void KnownTypes::infer_call(const Node& node) {
-  std::vector<Datum> arguments;
-  for (const SsaValue* input : node.inputs()) {
-    if (!entries_[input].example) return;
-    arguments.push_back(*entries_[input].example);
-  }
-  std::optional<std::vector<Datum>> results;
-  if (const Overload* call = aliases_.calls().overload(node)) {
-    if (call->row->evaluate && call->row->effect == Effect::acts) return;
-    results = try_call(node, *call, arguments);
-  } else {
-    try {
-      results = evaluate_container(node, arguments);
-    } catch (const Error&) {
-      return;  // The node may be in a branch that never runs.
-    }
-  }
-  if (!results || results->size() != node.output_count()) return;
-  for (size_t i = 0; i < results->size(); ++i) define(node.output(i), (*results)[i]);
+Slot KnownTypes::join(const Slot&, const Slot& if_true, const Slot& if_false) {
+  for (const Slot* side : {&if_true, &if_false})
+    if (!side->datum.is_tensor() || side->datum.tensor()->was_number()) return Slot::unknown();
+  return {make_symbol(if_true.datum.tensor()->type())};
 }
 
-void KnownTypes::define(const SsaValue* value, Datum example, int at_most) {
-  // A list that changes has no one example, and a write to a constant changes what it reads as.
-  const bool is_constant = value->node()->kind == kinds::constant;
-  if ((example.is_sequence() || is_constant) && aliases_.may_be_written(value)) return;
-  Entry& entry = entries_[value];
-  entry.example = std::move(example);
-  for (int wanted : each_aspect) {
-    const std::vector<Need> all = needs(value, wanted);
-    const auto is_met = [&](const Need& need) { return (need.aspects & ~entries_[need.value].known) == 0; };
-    if (std::all_of(all.begin(), all.end(), is_met)) entry.known |= wanted & at_most;
-  }
+void KnownTypes::find_known(const Node& node, size_t output) {
+  const auto type_in = [&](size_t block) {
+    return examples_[node.blocks()[block]->outputs()[output]].datum.tensor()->type();
+  };
+  const int at_most = is_branch(node) ? aspects_in_common(type_in(0), type_in(1)) : aspect::all;
+  const auto is_met = [&](const Need& need) { return (need.aspects & ~entries_[need.value].known) == 0; };
+  for (int wanted : each_aspect)
+    if (std::ranges::all_of(needs(node.output(output), wanted), is_met))
+      entries_[node.output(output)].known |= wanted & at_most;
 }
 
 std::vector<KnownTypes::Need> KnownTypes::needs(const SsaValue* value, int wanted) const {
@@ -156,18 +143,17 @@ std::vector<KnownTypes::Need> KnownTypes::needs(const SsaValue* value, int wante
     return result;
   }
 
-  std::vector<Datum> arguments;
-  for (const SsaValue* input : node->inputs()) arguments.push_back(*entries_[input].example);
-  const Overload* call = aliases_.calls().overload(*node);
-  const unsigned dtypes = call ? dtypes_in(arguments) : 0;
+  const std::vector<Datum> arguments = data_of(lookup(examples_, node->inputs()));
+  const Overload* op = aliases_.calls().overload(*node);
+  const unsigned dtypes = op ? dtypes_in(arguments) : 0;
   for (size_t i = 0; i < arguments.size(); ++i) {
     int needed = wanted;  // Containers pass their elements along.
-    if (call && call->row->evaluate)
-      needed = needed_by_host_op(wanted, arguments[i], *entries_[value].example);
-    else if (call && holds_tensors(arguments[i]))
-      needed = needed_of_tensors(wanted, arguments[i], *call->row, (dtypes & (dtypes - 1)) != 0);
-    else if (call)
-      needed = needed_of_host_value(wanted, arguments[i], *call->row, call->parameter(i, arguments.size()));
+    if (op && op->row->evaluate)
+      needed = needed_by_host_op(wanted, arguments[i], examples_[value].datum);
+    else if (op && holds_tensors(arguments[i]))
+      needed = needed_of_tensors(wanted, arguments[i], *op->row, (dtypes & (dtypes - 1)) != 0);
+    else if (op)
+      needed = needed_of_host_value(wanted, arguments[i], *op->row, op->parameter(i, arguments.size()));
     result.push_back({node->input(i), needed});
   }
   return result;
@@ -175,13 +161,14 @@ std::vector<KnownTypes::Need> KnownTypes::needs(const SsaValue* value, int wante
 
 const TensorType* KnownTypes::find(const Fact& fact) {
   if (!std::exchange(inferred_, true)) {
-    infer_inputs();
-    infer(graph_);
+    Slots inputs;
+    for (const SsaValue* input : graph_.inputs()) inputs.push_back(example_of(input));
+    run_block(graph_, std::move(inputs), examples_);
   }
-  const Entry& entry = entries_[fact.value];
-  if (!entry.example || !entry.example->is_tensor()) return nullptr;
-  const TensorType& type = entry.example->tensor()->type();
-  int known = entry.known;
+  const Datum& example = examples_[fact.value].datum;
+  if (!example.is_tensor()) return nullptr;
+  const TensorType& type = example.tensor()->type();
+  int known = entries_[fact.value].known;
   if (fact.dim) {
     if (*fact.dim >= type.rank() || !(known & aspect::rank)) return nullptr;
     if (is_graph_input(fact.value) && fact.value->tensor().sizes[*fact.dim] != Type::unknown_size)

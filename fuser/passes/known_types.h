@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "fuser/passes/alias_analysis.h"
-#include "ir/base/datum.h"
+#include "fuser/lower/type_walk.h"
+#include "ir/ops/alias_analysis.h"
 
 namespace braze::detail {
 
@@ -22,10 +22,16 @@ struct Fact {
   std::optional<size_t> dim;
 };
 
+/// Some number of this kind; nothing unless the kind is int, float or bool.
+std::optional<Datum> example_number(Kind kind);
+
 /// The types that follow from the annotations of a graph's inputs, and a record of which of them a pass has
 /// relied on. Annotations of other values are ignored, since no guard could enforce them. Nothing is known of
 /// the values that a loop carries.
-class KnownTypes {
+///
+/// It walks the graph on examples, in which the parts that no annotation gives are made up, and works out
+/// which aspects of each result depend on none of those.
+class KnownTypes final : TypeWalk {
  public:
   /// Infers nothing until it is first asked, which must be before the graph changes.
   KnownTypes(const Graph& graph, const AliasAnalysis& aliases);
@@ -39,7 +45,6 @@ class KnownTypes {
 
  private:
   struct Entry {
-    std::optional<Datum> example;  ///< Parts that are not known are made up.
     int known = 0, relied_on = 0;
   };
   struct Need {
@@ -47,17 +52,18 @@ class KnownTypes {
     int aspects;
   };
 
-  void infer_inputs();
-  void infer(const Block& block);
-  void infer_branch(const Node& node);
-  void infer_call(const Node& node);
-  void define(const SsaValue* value, Datum example, int at_most = aspect::all);
+  Slot example_of(const SsaValue* input);
+  Slots visit(const Node& node, Slots inputs, Scope& scope) override;
+  Slots call(const Node& node, Slots inputs) override;
+  Slot join(const Slot& condition, const Slot& if_true, const Slot& if_false) override;
+  void find_known(const Node& node, size_t output);
   /// What must be known of the values that `value` is computed from, for one aspect of it to be known.
   std::vector<Need> needs(const SsaValue* value, int wanted) const;
 
   const Graph& graph_;
   const AliasAnalysis& aliases_;
   bool inferred_ = false;
+  Scope examples_;
   ValueTable<Entry> entries_;
   std::vector<Fact> single_sizes_;  ///< Of inputs, and relied on.
 };

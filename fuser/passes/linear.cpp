@@ -1,8 +1,8 @@
 #include "fuser/passes/linear.h"
 
 #include "fuser/passes/match.h"
-#include "fuser/passes/rewriter.h"
-#include "fuser/passes/walk.h"
+#include "fuser/passes/rule_set.h"
+#include "ir/graph/walk.h"
 
 namespace braze::detail {
 namespace {
@@ -11,16 +11,16 @@ bool is_transpose(const SsaValue* value) {
   return value->node() && value->node()->kind == "aten::t" && value->node()->inputs().size() == 1;
 }
 
-bool is_one(const Match& match, std::string_view name) {
+bool is_one(const PatternMatch& match, std::string_view name) {
   const std::optional<Scalar> number = match.number(name);
   return number && number->to_double() == 1;
 }
 
 /// These transpose the matrix again rather than match its aten::t, which several products may share, or which
 /// may be outside their loop. cancel_transposes then finds the weight.
-const Rewriter& product_rules() {
-  static const Rewriter rewriter =
-      Rewriter()
+const RuleSet& product_rules() {
+  static const RuleSet rules =
+      RuleSet()
           .add_rule(R"(
             graph(%x : Tensor, %matrix):
               %y = aten::matmul(%x, %matrix)
@@ -31,7 +31,7 @@ const Rewriter& product_rules() {
               %no_bias : NoneType = prim::Constant()
               %y = aten::linear(%x, %weight, %no_bias)
               return (%y))",
-                    [](Match& match) { return is_transpose(match.value("matrix")); })
+                    [](PatternMatch& match) { return is_transpose(match.value("matrix")); })
           .add_rule(R"(
             graph(%bias : Tensor, %x : Tensor, %matrix : Tensor, %beta, %alpha):
               %y = aten::addmm(%bias, %x, %matrix, %beta, %alpha)
@@ -41,8 +41,8 @@ const Rewriter& product_rules() {
               %weight : Tensor = aten::t(%matrix)
               %y = aten::linear(%x, %weight, %bias)
               return (%y))",
-                    [](Match& match) { return is_one(match, "beta") && is_one(match, "alpha"); });
-  return rewriter;
+                    [](PatternMatch& match) { return is_one(match, "beta") && is_one(match, "alpha"); });
+  return rules;
 }
 
 void cancel_transposes(Graph& graph) {
@@ -61,7 +61,7 @@ void cancel_transposes(Graph& graph) {
 
 /// An add takes its strides from its first operand, so a bias in front must have too few dimensions to
 /// matter.
-bool bias_keeps_shape(Match& match, bool bias_first) {
+bool bias_keeps_shape(PatternMatch& match, bool bias_first) {
   const std::optional<int64_t> rank = match.rank("bias");
   if (match.rank("weight") != 2 || !rank || *rank == 0 || (bias_first && *rank > 1)) return false;
   // The product has the rank of x. The bias enlarges it only where it has size 1 and the bias has not.
@@ -76,38 +76,41 @@ bool bias_keeps_shape(Match& match, bool bias_first) {
   return true;
 }
 
-bool bias_keeps_dtype(Match& match) {
+bool bias_keeps_dtype(PatternMatch& match) {
   const std::optional<DType> dtype = match.dtype("bias");
   return dtype && dtype == match.dtype("weight");
 }
 
-void add_bias_rule(Rewriter& rewriter, std::string_view add, std::string_view replacement,
-                   Rewriter::Filter filter) {
+void add_bias_rule(RuleSet& rules, std::string_view add, std::string_view replacement,
+                   RuleSet::Filter filter) {
   constexpr std::string_view header = "graph(%x, %weight, %bias : Tensor, %alpha):";
-  rewriter.add_rule(
+  rules.add_rule(
       fmt::format("{}\n  %product = aten::linear(%x, %weight)\n  %y = {}\n  return (%y)", header, add),
       fmt::format("{}\n  {}\n  return (%y)", header, replacement),
-      [filter = std::move(filter)](Match& match) { return is_one(match, "alpha") && filter(match); });
+      [filter = std::move(filter)](PatternMatch& match) { return is_one(match, "alpha") && filter(match); });
 }
 
-const Rewriter& bias_rules() {
-  static const Rewriter rewriter = [] {
+const RuleSet& bias_rules() {
+  static const RuleSet rules = [] {
     constexpr std::string_view linear = "%y = aten::linear(%x, %weight, %bias)";
     constexpr std::string_view in_place = "aten::add_(%product, %bias, %alpha)";
-    Rewriter all;
-    add_bias_rule(all, "aten::add(%product, %bias, %alpha)", linear,
-                  [](Match& match) { return bias_keeps_dtype(match) && bias_keeps_shape(match, false); });
-    add_bias_rule(all, "aten::add(%bias, %product, %alpha)", linear,
-                  [](Match& match) { return bias_keeps_dtype(match) && bias_keeps_shape(match, true); });
+    RuleSet all;
+    add_bias_rule(all, "aten::add(%product, %bias, %alpha)", linear, [](PatternMatch& match) {
+      return bias_keeps_dtype(match) && bias_keeps_shape(match, false);
+    });
+    add_bias_rule(all, "aten::add(%bias, %product, %alpha)", linear, [](PatternMatch& match) {
+      return bias_keeps_dtype(match) && bias_keeps_shape(match, true);
+    });
     // An in-place add keeps the product's sizes and dtype, but unlike linear it converts the bias.
     add_bias_rule(all, in_place, linear, bias_keeps_dtype);
-    add_bias_rule(all, in_place,
-                  "%typed_bias : Tensor = aten::type_as(%bias, %weight)\n"
-                  "  %y = aten::linear(%x, %weight, %typed_bias)",
-                  [](Match& match) { return !match.knows_dtype("bias") || !match.knows_dtype("weight"); });
+    add_bias_rule(
+        all, in_place,
+        "%typed_bias : Tensor = aten::type_as(%bias, %weight)\n"
+        "  %y = aten::linear(%x, %weight, %typed_bias)",
+        [](PatternMatch& match) { return !match.knows_dtype("bias") || !match.knows_dtype("weight"); });
     return all;
   }();
-  return rewriter;
+  return rules;
 }
 
 }  // namespace

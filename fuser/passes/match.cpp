@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "fuser/passes/stand_in.h"
+#include "fuser/passes/constants.h"
 #include "ir/ops/default_dtype.h"
 
 namespace braze::detail {
 namespace {
 
 /// The arguments of `node` with the left-out ones filled in, and how many of them no pattern may leave out.
-std::pair<std::vector<Match::Binding>, size_t> full_arguments(Node& node, const Overload* call) {
-  std::vector<Match::Binding> arguments;
+std::pair<std::vector<PatternMatch::Binding>, size_t> full_arguments(Node& node, const Overload* call) {
+  std::vector<PatternMatch::Binding> arguments;
   for (SsaValue* input : node.inputs()) arguments.push_back({input});
   if (!call || call->form == Form::out || call->row->variadic) return {arguments, arguments.size()};
   const std::vector<Parameter>& parameters = call->row->parameters;
@@ -27,11 +27,11 @@ bool is_constant_node(const Node& node) {
   return node.output_count() == 1 && (node.kind == kinds::constant || constant_of(node.output()));
 }
 
-std::optional<Match> Match::find(const Graph& pattern, Node& anchor, const AliasAnalysis& aliases,
-                                 KnownTypes& types) {
+std::optional<PatternMatch> PatternMatch::find(const Graph& pattern, Node& anchor,
+                                               const AliasAnalysis& aliases, KnownTypes& types) {
   const Node& last = pattern.nodes().back();
   if (anchor.kind != last.kind) return std::nullopt;
-  Match match(pattern, aliases, types);
+  PatternMatch match(pattern, aliases, types);
   if (!match.bind_node(last, anchor)) return std::nullopt;
 
   // Each op feeds a later one, so going backwards it has been bound by the time that it is reached.
@@ -49,7 +49,7 @@ std::optional<Match> Match::find(const Graph& pattern, Node& anchor, const Alias
   return match;
 }
 
-bool Match::bind_node(const Node& pattern, Node& node) {
+bool PatternMatch::bind_node(const Node& pattern, Node& node) {
   if (node.kind != pattern.kind || node.output_count() != pattern.output_count() || !node.blocks().empty() ||
       std::ranges::any_of(node.attributes,
                           [](const auto& entry) { return entry.first != default_dtype_attribute; }))
@@ -58,7 +58,7 @@ bool Match::bind_node(const Node& pattern, Node& node) {
   return true;
 }
 
-bool Match::bind_arguments(const Node& pattern, Node& node) {
+bool PatternMatch::bind_arguments(const Node& pattern, Node& node) {
   const Overload* call = aliases_->calls().overload(node);
   const auto [arguments, required] = full_arguments(node, call);
   const size_t given = pattern.inputs().size();
@@ -72,7 +72,7 @@ bool Match::bind_arguments(const Node& pattern, Node& node) {
   return true;
 }
 
-bool Match::bind(const SsaValue* pattern, Binding binding, const Block* block) {
+bool PatternMatch::bind(const SsaValue* pattern, Binding binding, const Block* block) {
   Binding& bound = bindings_[pattern];
   if (bound.value && bound.value == binding.value) return true;
   if (bound.value || bound.fallback || (pattern->node() && is_constant_node(*pattern->node()))) {
@@ -88,7 +88,7 @@ bool Match::bind(const SsaValue* pattern, Binding binding, const Block* block) {
   return node && node->block() == block && bind_node(*pattern->node(), *node) && bound.value == binding.value;
 }
 
-bool Match::fits_annotation(const SsaValue* pattern_input) {
+bool PatternMatch::fits_annotation(const SsaValue* pattern_input) {
   const Type& wanted = pattern_input->type;
   if (wanted.kind == Kind::unknown) return true;
   const Binding& bound = bindings_[pattern_input];
@@ -111,12 +111,12 @@ bool Match::fits_annotation(const SsaValue* pattern_input) {
   return layout && layout->strides == wanted.tensor.strides;
 }
 
-std::optional<Datum> Match::constant(const Binding& binding) const {
+std::optional<Datum> PatternMatch::constant(const Binding& binding) const {
   if (!binding.value) return binding.fallback ? std::optional(*binding.fallback) : std::nullopt;
   return aliases_->may_be_written(binding.value) ? std::nullopt : constant_of(binding.value);
 }
 
-const Match::Binding& Match::named(std::string_view name) const {
+const PatternMatch::Binding& PatternMatch::named(std::string_view name) const {
   for (const SsaValue* input : pattern_->inputs())
     if (input->name == name) return bindings_[input];
   for (const Node& node : pattern_->nodes())
@@ -125,37 +125,37 @@ const Match::Binding& Match::named(std::string_view name) const {
   fail("a filter asks for %{}, which is not in the rule's pattern", name);
 }
 
-bool Match::is_tensor(std::string_view name) const {
+bool PatternMatch::is_tensor(std::string_view name) const {
   const SsaValue* found = value(name);
   return found && aliases_->calls().type(found).is_tensor();
 }
 
-std::optional<Scalar> Match::number(std::string_view name) const {
+std::optional<Scalar> PatternMatch::number(std::string_view name) const {
   const std::optional<Datum> found = constant(named(name));
   return found && found->is_number() ? std::optional(found->number()) : std::nullopt;
 }
 
-bool Match::knows_dtype(std::string_view name) const {
+bool PatternMatch::knows_dtype(std::string_view name) const {
   return value(name) && types_->find({value(name), aspect::dtype});
 }
 
-const TensorType* Match::ask(const Fact& fact) {
+const TensorType* PatternMatch::ask(const Fact& fact) {
   const TensorType* type = fact.value ? types_->find(fact) : nullptr;
   if (type) facts_.push_back(fact);
   return type;
 }
 
-std::optional<DType> Match::dtype(const SsaValue* value) {
+std::optional<DType> PatternMatch::dtype(const SsaValue* value) {
   const TensorType* type = ask({value, aspect::dtype});
   return type ? std::optional(type->dtype) : std::nullopt;
 }
 
-std::optional<int64_t> Match::rank(const SsaValue* value) {
+std::optional<int64_t> PatternMatch::rank(const SsaValue* value) {
   const TensorType* type = ask({value, aspect::rank});
   return type ? std::optional(type->rank()) : std::nullopt;
 }
 
-std::optional<int64_t> Match::size(const SsaValue* value, size_t dim) {
+std::optional<int64_t> PatternMatch::size(const SsaValue* value, size_t dim) {
   const TensorType* type = ask({value, aspect::sizes, dim});
   return type ? std::optional(type->sizes[dim]) : std::nullopt;
 }

@@ -4,13 +4,12 @@
 #include <string_view>
 #include <vector>
 
-#include "fuser/passes/alias_analysis.h"
 #include "fuser/passes/known_types.h"
 
 namespace braze::detail {
 
 /// One place where a pattern occurs in a graph. Names are the pattern's, without the `%`.
-class Match {
+class PatternMatch {
  public:
   /// What a value of the pattern stands for: a value of the graph, or the default of a left-out argument.
   struct Binding {
@@ -20,8 +19,8 @@ class Match {
 
   /// The match whose last node is `anchor`, if the ops, the constants and the annotations of the pattern's
   /// inputs fit. Whether it can be replaced is another matter.
-  static std::optional<Match> find(const Graph& pattern, Node& anchor, const AliasAnalysis& aliases,
-                                   KnownTypes& types);
+  static std::optional<PatternMatch> find(const Graph& pattern, Node& anchor, const AliasAnalysis& aliases,
+                                          KnownTypes& types);
 
   /// Null for a left-out argument, and for the pattern's constants. Each throws an Error for an unknown name.
   SsaValue* value(std::string_view name) const { return named(name).value; }
@@ -43,7 +42,7 @@ class Match {
   const std::vector<Fact>& facts() const { return facts_; }
 
  private:
-  Match(const Graph& pattern, const AliasAnalysis& aliases, KnownTypes& types)
+  PatternMatch(const Graph& pattern, const AliasAnalysis& aliases, KnownTypes& types)
       : pattern_(&pattern), aliases_(&aliases), types_(&types), bindings_(pattern) {}
 
   bool bind_node(const Node& pattern, Node& node);

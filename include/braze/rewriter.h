@@ -10,8 +10,8 @@
 namespace braze {
 
 namespace detail {
-class Match;
-class Rewriter;
+class PatternMatch;
+class RuleSet;
 }  // namespace detail
 
 /// One place where a pattern occurs. Names are the pattern's, without the `%`; an unknown one is an Error.
@@ -31,9 +31,9 @@ class BRAZE_API Match {
 
  private:
   friend class Rewriter;
-  explicit Match(detail::Match& match) : match_(match) {}
+  explicit Match(detail::PatternMatch& match) : match_(match) {}
 
-  detail::Match& match_;
+  detail::PatternMatch& match_;
 };
 
 /// A pass made of rules, each a pattern and its replacement as graph text (docs/passes.md). That the two
@@ -48,7 +48,7 @@ class BRAZE_API Rewriter {
   Graph run(const Graph& graph) const;
 
  private:
-  std::shared_ptr<const detail::Rewriter> rules_;
+  std::shared_ptr<const detail::RuleSet> rules_;
 };
 
 }  // namespace braze

@@ -1,7 +1,7 @@
-#include "fuser/passes/rewriter.h"
-
+#include "fuser/passes/access_order.h"
 #include "fuser/passes/match.h"
-#include "fuser/passes/walk.h"
+#include "fuser/passes/rule_set.h"
+#include "ir/graph/walk.h"
 #include "tests/passes/pass_case.h"
 
 namespace braze::detail::test {
@@ -49,7 +49,7 @@ graph(%x):
 )";
 
 TEST_CASE("rules from a file") {
-  const Rewriter rewriter = Rewriter().add_rules(rules, "test.rules");
+  const RuleSet rewriter = RuleSet().add_rules(rules, "test.rules");
   constexpr const char* permute =
       "%order : int[] = prim::Constant[value=[1, 0]]()\n %y = aten::permute(%a, %order)\n return (%y)";
   // clang-format off
@@ -77,9 +77,9 @@ TEST_CASE("rules from a file") {
 }
 
 TEST_CASE("a filter decides, and only the matches that it accepts leave guards") {
-  const Rewriter rewriter = Rewriter().add_rule("graph(%x):\n %y = aten::abs(%x)\n return (%y)",
-                                                "graph(%x):\n %y = aten::clone(%x)\n return (%y)",
-                                                [](Match& match) { return match.dtype("x") == DType::u8; });
+  const RuleSet rewriter = RuleSet().add_rule(
+      "graph(%x):\n %y = aten::abs(%x)\n return (%y)", "graph(%x):\n %y = aten::clone(%x)\n return (%y)",
+      [](PatternMatch& match) { return match.dtype("x") == DType::u8; });
   check_pass([&](Graph& graph) { return rewriter.run(graph); },
              {{"one of two", "%a : Float(4), %b : Byte(4)",
                "%p = aten::abs(%a)\n %q = aten::abs(%b)\n return (%p, %q)", "abs clone", "b:Byte"}});
@@ -89,7 +89,7 @@ TEST_CASE("a replacement keeps the place, the name and the type of what it repla
   const auto graph =
       graph_of("%a, %b", "%n = aten::neg(%b)\n%s : Float(4, 4) = aten::add(%a, %n) # m.py:9:0\nreturn (%s)");
   const int line = graph->nodes().back().location.line;
-  REQUIRE(Rewriter().add_rules(rules, "test.rules").run(*graph));
+  REQUIRE(RuleSet().add_rules(rules, "test.rules").run(*graph));
   CHECK_THAT(to_string(*graph), mentions("%s : Float(4, 4) = aten::sub(%a, %b) # m.py:9:0"));
   CHECK(graph->nodes().back().location.line == line);
 }
@@ -110,7 +110,7 @@ TEST_CASE("bad rules are located errors") {
        "aten::abs does not feed"},
   };
   for (const auto& [text, message] : cases)
-    CHECK_THROWS_WITH(Rewriter().add_rules(text, "bad.rules"), mentions(message));
+    CHECK_THROWS_WITH(RuleSet().add_rules(text, "bad.rules"), mentions(message));
 }
 
 TEST_CASE("aliases flow through views, containers and blocks") {
@@ -140,7 +140,7 @@ TEST_CASE("aliases flow through views, containers and blocks") {
         if (output->name == name) return output;
     return graph->input(name == "b");
   };
-  const AliasAnalysis aliases(*graph);
+  const AccessOrder aliases(*graph);
   const auto alias = [&](const char* a, const char* b) { return aliases.may_alias(value(a), value(b)); };
   CHECK(alias("a", "b"));
   CHECK(alias("left", "x"));

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "fuser/passes/walk.h"
+#include "ir/graph/walk.h"
 #include "ir/ops/verifier.h"
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"

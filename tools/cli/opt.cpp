@@ -2,7 +2,7 @@
 
 #include "formats/files.h"
 #include "fuser/passes/registry.h"
-#include "fuser/passes/rewriter.h"
+#include "fuser/passes/rule_set.h"
 #include "ir/ops/verifier.h"
 #include "runtime/compile/pipeline.h"
 #include "runtime/exec/tensor.h"
@@ -63,7 +63,7 @@ void opt(const Settings& settings) {
   const Inputs inputs(settings, file);
   if (!settings.rules.empty() || !settings.passes.empty()) inputs.annotate(*file.graph);
   for (const std::string& path : settings.rules) {
-    if (!Rewriter().add_rules(read_file(path), display_name(path)).run(*file.graph))
+    if (!RuleSet().add_rules(read_file(path), display_name(path)).run(*file.graph))
       fmt::print(stderr, "note: no rule of {} applies\n", display_name(path));
     verify(*file.graph);
   }

@@ -5,7 +5,8 @@
 
 #include "formats/torch/emitter.h"
 #include "formats/torch/static_types.h"
-#include "formats/torchscript/changes.h"
+#include "ir/graph/walk.h"
+#include "ir/ops/alias_analysis.h"
 
 namespace braze::detail::cli {
 namespace {
@@ -14,7 +15,7 @@ using torch::is_dict, torch::Term;
 
 const Type& value_type(const Type& dict) { return dict.elements[0].elements[1]; }
 /// A tensor may be a key too, but as an output it would add to the gradients.
-bool has_plain_keys(const Type& dict) { return !torch::may_hold(Kind::tensor, dict.elements[0].elements[0]); }
+bool has_plain_keys(const Type& dict) { return !may_hold(Kind::tensor, dict.elements[0].elements[0]); }
 bool holds_dict(const Type& type) { return is_dict(type) || std::ranges::any_of(type.elements, holds_dict); }
 
 Type without_keys(const Type& type) {
@@ -115,12 +116,10 @@ void ResultKeys::find_spelled(Graph& graph) {
   const SsaValue* result = graph.outputs()[0];
   const std::set<const SsaValue*> sources = sources_of(result);
   std::set<std::string> seen;
-  for (Node& outer : graph.nodes())
-    torch::for_each_node(outer, [&](const Node& node) {
-      if (const std::string* key = constant_key(node);
-          key && sources.contains(node.input(0)) && seen.insert(*key).second)
-        spelled_.push_back(*key);
-    });
+  for (const Node* node : all_nodes(graph))
+    if (const std::string* key = constant_key(*node);
+        key && sources.contains(node->input(0)) && seen.insert(*key).second)
+      spelled_.push_back(*key);
   const Node* maker = result->node();
   const auto is_plain = [&](const Use& use) {
     return use.user == &graph.end() || use.user->kind == "braze::dict_at" ||

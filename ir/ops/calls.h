@@ -17,10 +17,12 @@ class Calls {
 
   /// Null for constants, containers, control flow, and ops that are unknown or could be several things.
   const Overload* overload(const Node& node) const;
+  /// Whether `node` is neither a call that has an overload, nor part of the graph's own structure.
+  bool is_unknown(const Node& node) const;
   /// Whether `node` calls a tensor op, in `form`.
   bool is_tensor_op(const Node& node, Form form) const;
   /// Only the kinds in it can be trusted, not dtypes or sizes.
-  const Type& type(const SsaValue* value) const { return *types_[value]; }
+  const Type& type(const SsaValue* value) const { return types_[value] ? *types_[value] : value->type; }
 
   /// The position among the inputs of the argument that output `index` is: the destination of an in-place
   /// or `out=` form.
@@ -31,7 +33,7 @@ class Calls {
   void visit_call(const Node& node);
   void fill_in(const SsaValue* value, const Type& type);
 
-  ValueTable<const Type*> types_;
+  ValueTable<const Type*> types_;  ///< Null where the annotation stands.
   std::unordered_map<const Node*, Overload> overloads_;
 };
 

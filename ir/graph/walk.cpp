@@ -1,4 +1,4 @@
-#include "fuser/passes/walk.h"
+#include "ir/graph/walk.h"
 
 namespace braze::detail {
 namespace {
@@ -31,6 +31,12 @@ bool is_loop(const Node& node) {
   const size_t carried = node.output_count();
   return node.inputs().size() == carried + 2 && body.input_count() == carried + 1 &&
          body.outputs().size() == carried + 1;
+}
+
+bool calls_op(const Node& node) {
+  return node.kind != kinds::constant && node.kind != kinds::guard && node.kind != kinds::block_end &&
+         node.kind != kinds::list_construct && node.kind != kinds::list_unpack &&
+         node.kind != kinds::tuple_construct && node.kind != kinds::tuple_unpack;
 }
 
 }  // namespace braze::detail

@@ -13,4 +13,8 @@ std::vector<Node*> all_nodes(Block& block);
 bool is_branch(const Node& node);
 bool is_loop(const Node& node);
 
+/// Whether a node without blocks calls an op, which constants, guards, the ends of blocks and the nodes that
+/// build and unpack lists and tuples do not.
+bool calls_op(const Node& node);
+
 }  // namespace braze::detail

@@ -1,9 +1,8 @@
-#include "fuser/passes/calls.h"
+#include "ir/ops/calls.h"
 
 #include <algorithm>
-#include <unordered_set>
 
-#include "fuser/passes/walk.h"
+#include "ir/graph/walk.h"
 
 namespace braze::detail {
 namespace {
@@ -23,17 +22,6 @@ const Type& any_list_type() {
   return type;
 }
 
-/// Whether `name` is also an op on numbers or lists, as `add` is.
-bool has_host_row(const std::string& name) {
-  static const std::unordered_set<std::string> names = [] {
-    std::unordered_set<std::string> found;
-    for (const OpRow& row : op_rows())
-      if (row.evaluate) found.insert(row.name);
-    return found;
-  }();
-  return names.contains(name);
-}
-
 }  // namespace
 
 Calls::Calls(const Graph& graph) : types_(graph) {
@@ -44,6 +32,10 @@ Calls::Calls(const Graph& graph) : types_(graph) {
 const Overload* Calls::overload(const Node& node) const {
   const auto found = overloads_.find(&node);
   return found == overloads_.end() ? nullptr : &found->second;
+}
+
+bool Calls::is_unknown(const Node& node) const {
+  return node.blocks().empty() ? !overload(node) && calls_op(node) : !is_branch(node) && !is_loop(node);
 }
 
 bool Calls::is_tensor_op(const Node& node, Form form) const {
@@ -58,14 +50,12 @@ std::optional<size_t> Calls::destination(const Node& node, size_t index) const {
 }
 
 void Calls::fill_in(const SsaValue* value, const Type& type) {
-  types_[value] = value->type.kind == Kind::unknown ? &type : &value->type;
+  if (value->type.kind == Kind::unknown) types_[value] = &type;
 }
 
 void Calls::visit(const Block& block) {
   for (const Node& node : block.nodes()) {
-    for (const SsaValue* output : node.outputs()) types_[output] = &output->type;
     for (const auto& inner : node.blocks()) {
-      for (const SsaValue* input : inner->inputs()) types_[input] = &input->type;
       if (is_loop(node))
         for (size_t i = 0; i < node.output_count(); ++i) {
           fill_in(inner->input(i + 1), type(node.input(i + 2)));
@@ -94,16 +84,17 @@ void Calls::visit(const Block& block) {
 
 void Calls::visit_call(const Node& node) {
   std::vector<const Type*> arguments;
-  for (const SsaValue* input : node.inputs()) arguments.push_back(types_[input]);
+  for (const SsaValue* input : node.inputs()) arguments.push_back(&type(input));
   const std::optional<Overload> found = find_overload(node.kind, arguments);
   if (!found || node.output_count() != found->row->results) return;
 
   const OpRow& row = *found->row;
   if (row.define) {
     // The table takes a value of unknown kind for a tensor, but it may be a number or a list.
-    const bool on_tensors = std::any_of(arguments.begin(), arguments.end(),
-                                        [](const Type* argument) { return argument->is_tensor(); });
-    if (!on_tensors && has_host_row(node.kind)) return;
+    const auto is_host_op = [](const Overload& other) { return !other.row->define; };
+    if (std::ranges::none_of(arguments, &Type::is_tensor) &&
+        std::ranges::any_of(overloads_named(node.kind), is_host_op))
+      return;
     for (const SsaValue* output : node.outputs())
       types_[output] = row.returns_list ? &tensor_list_type() : &tensor_type();
   }

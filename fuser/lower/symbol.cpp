@@ -1,4 +1,4 @@
-#include "fuser/lower/known_values.h"
+#include "fuser/lower/symbol.h"
 
 namespace braze::detail {
 namespace {
@@ -15,7 +15,23 @@ Scalar Symbol::item() const {
   return *value;
 }
 
-std::vector<Symbol::Cell> follow_values(const Expansion& op, bool inputs_fixed, const ConstantFolder& fold) {
+Datum make_symbol(const TensorType& type, SsaValue* value) {
+  auto symbol = std::make_shared<Symbol>();
+  symbol->layout = type;
+  symbol->value = value;
+  return Datum(std::move(symbol));
+}
+
+Datum symbolic_constant(const Node& constant) {
+  return constant_datum(constant, [&](const HostTensor& tensor) {
+    Datum result = make_symbol(tensor.type(), constant.output());
+    if (tensor.type().numel() == 1) symbol_of(result).cell = cell_of(tensor.get(0));
+    symbol_of(result).number = was_python_number(constant);
+    return result;
+  });
+}
+
+std::vector<Datum> symbolic_results(const Expansion& op, const ConstantFolder* fold) {
   ValueTable<Symbol::Cell> cells(op.graph);
   for (size_t i = 0; i < op.tensors.size(); ++i)
     cells[op.graph.input(i)] = static_cast<const Symbol&>(*op.tensors[i]).cell;
@@ -30,21 +46,22 @@ std::vector<Symbol::Cell> follow_values(const Expansion& op, bool inputs_fixed, 
     } else if (node.prim == Prim::copy) {
       const Symbol::Cell& written = cells[node.input(0)];
       if (written && node.input(0)->tensor().numel() > 0) *written = known(node.input(1));
-    } else if (!inputs_fixed || node.output()->tensor().numel() != 1) {
+    } else if (!fold || node.output()->tensor().numel() != 1) {
       continue;
     } else if (node.prim == Prim::literal) {
       result = cell_of(node.attribute<HostTensor>("value")->get(0));
-    } else if (node.prim == Prim::clone || node.prim == Prim::with_gradient) {
+    } else if (traits(node.prim).category == Category::duplicate) {
       result = cell_of(known(node.input(0)));
     } else if (node.prim == Prim::pointwise) {
       operands.clear();
       for (const SsaValue* operand : node.operands())
         if (const auto value = known(operand)) operands.push_back(*value);
-      if (operands.size() == node.operands().size()) result = cell_of(fold(node, operands));
+      if (operands.size() == node.operands().size()) result = cell_of((*fold)(node, operands));
     }
   }
-  std::vector<Symbol::Cell> results;
-  for (const SsaValue* output : op.graph.outputs()) results.push_back(cells[output]);
+  std::vector<Datum> results;
+  for (const SsaValue* output : op.graph.outputs())
+    symbol_of(results.emplace_back(make_symbol(output->tensor()))).cell = cells[output];
   return results;
 }
 

@@ -1,10 +1,11 @@
-#include "fuser/passes/rewriter.h"
+#include "fuser/passes/rule_set.h"
 
 #include <algorithm>
 #include <unordered_set>
 
+#include "fuser/passes/access_order.h"
 #include "fuser/passes/match.h"
-#include "fuser/passes/walk.h"
+#include "ir/graph/walk.h"
 #include "ir/ops/default_dtype.h"
 #include "ir/text/encoding.h"
 #include "ir/text/parser.h"
@@ -44,19 +45,19 @@ void check_pattern(const Graph& pattern) {
 }
 
 /// Checks the surroundings of the matches of one rule.
-class Judge {
+class MatchChecker {
  public:
-  Judge(const Graph& pattern, const Graph& replacement, const AliasAnalysis& aliases)
+  MatchChecker(const Graph& pattern, const Graph& replacement, const AccessOrder& aliases)
       : pattern_(pattern), replacement_(replacement), aliases_(aliases) {}
 
-  bool allows(const Match& match) const {
+  bool allows(const PatternMatch& match) const {
     return is_self_contained(match) && can_gather(match) && keeps_aliasing(match);
   }
 
  private:
   /// Inner values stay inside, and results are not needed before the last node. The destination of an
   /// in-place op is another name for its result, which is how scripted code goes on after `y.relu_()`.
-  bool is_self_contained(const Match& match) const {
+  bool is_self_contained(const PatternMatch& match) const {
     std::vector<const SsaValue*> results;
     for (const SsaValue* output : pattern_.outputs())
       results.push_back(aliases_.original(match.binding(output).value));
@@ -73,10 +74,10 @@ class Judge {
     return true;
   }
 
-  bool can_gather(const Match& match) const {
+  bool can_gather(const PatternMatch& match) const {
     const std::vector<Node*>& nodes = match.nodes();
     const bool order_matters = std::any_of(nodes.begin(), nodes.end(), [&](const Node* node) {
-      return aliases_.may_write(*node) || aliases_.has_side_effects(*node);
+      return !aliases_.written_by(*node).empty() || aliases_.has_side_effects(*node);
     });
     const auto earlier = [&](const Node* a, const Node* b) {
       return aliases_.position(*a) < aliases_.position(*b);
@@ -87,7 +88,7 @@ class Judge {
   }
 
   /// `x * 1` is as good as `x` only until one of them is written to.
-  bool keeps_aliasing(const Match& match) const {
+  bool keeps_aliasing(const PatternMatch& match) const {
     const auto is_written_later = [&](const SsaValue* pattern_value) {
       const SsaValue* value = match.binding(pattern_value).value;
       return value && aliases_.may_be_written_after(value, *match.nodes().back());
@@ -100,10 +101,10 @@ class Judge {
   }
 
   /// For each result of one side of the rule, whether it may alias an input, and each earlier result.
-  std::vector<bool> sharing(const Graph& side, const Match& match) const {
+  std::vector<bool> sharing(const Graph& side, const PatternMatch& match) const {
     const std::unique_ptr<Graph> typed = copy_graph(side);
     for (size_t i = 0; i < typed->input_count(); ++i) {
-      const Match::Binding& bound = match.binding(pattern_.input(i));
+      const PatternMatch::Binding& bound = match.binding(pattern_.input(i));
       typed->input(i)->type = bound.value ? aliases_.calls().type(bound.value) : bound.fallback->type();
     }
     const AliasAnalysis inside(*typed);
@@ -118,11 +119,11 @@ class Judge {
 
   const Graph& pattern_;
   const Graph& replacement_;
-  const AliasAnalysis& aliases_;
+  const AccessOrder& aliases_;
 };
 
 /// That of the first op that says where in the traced program it came from.
-Location location_for(const Match& match) {
+Location location_for(const PatternMatch& match) {
   for (const Node* node : match.nodes())
     if (node->location.origin) return node->location;
   return match.nodes().front()->location;
@@ -142,13 +143,13 @@ SsaValue* insert_default(const Datum& fallback, Node* before, const Location& lo
   return node->add_output(fallback.type());
 }
 
-void replace(const Match& match, const Graph& pattern, const Graph& replacement,
-             const AliasAnalysis& aliases) {
+void replace(const PatternMatch& match, const Graph& pattern, const Graph& replacement,
+             const AccessOrder& aliases) {
   Node* last = match.nodes().back();
   const Location location = location_for(match);
   ValueMap map(replacement);
   for (size_t i = 0; i < replacement.input_count(); ++i) {
-    const Match::Binding& bound = match.binding(pattern.input(i));
+    const PatternMatch::Binding& bound = match.binding(pattern.input(i));
     if (replacement.input(i)->uses().empty()) continue;
     map[replacement.input(i)] = bound.value ? bound.value : insert_default(*bound.fallback, last, location);
   }
@@ -183,23 +184,23 @@ void remove_unused(Graph& graph, std::unordered_set<const Node*> constants) {
   }
 }
 
-bool apply(const Graph& pattern, const Graph& replacement, const Rewriter::Filter& filter, Graph& graph) {
+bool apply(const Graph& pattern, const Graph& replacement, const RuleSet::Filter& filter, Graph& graph) {
   const std::vector<Node*> nodes = all_nodes(graph);
   const auto may_end_match = [&](const Node* node) { return node->kind == pattern.nodes().back().kind; };
   if (std::none_of(nodes.begin(), nodes.end(), may_end_match)) return false;
 
   // One analysis serves every match: nodes only move down, so two can change places only if one of them
   // passes the other's old position, which its own match has checked.
-  const AliasAnalysis aliases(graph);
+  const AccessOrder aliases(graph);
   KnownTypes types(graph, aliases);
-  const Judge judge(pattern, replacement, aliases);
-  std::vector<Match> matches;
+  const MatchChecker checker(pattern, replacement, aliases);
+  std::vector<PatternMatch> matches;
   std::unordered_set<const Node*> taken, constants;
   const auto is_taken = [&](const Node* node) { return taken.contains(node); };
   for (Node* anchor : nodes) {
-    std::optional<Match> match = Match::find(pattern, *anchor, aliases, types);
+    std::optional<PatternMatch> match = PatternMatch::find(pattern, *anchor, aliases, types);
     if (!match || std::any_of(match->nodes().begin(), match->nodes().end(), is_taken)) continue;
-    if (!judge.allows(*match) || (filter && !filter(*match))) continue;
+    if (!checker.allows(*match) || (filter && !filter(*match))) continue;
     for (const Fact& fact : match->facts()) types.rely_on(fact);
     for (const Node* node : match->nodes()) {
       taken.insert(node);
@@ -230,7 +231,7 @@ std::string_view trimmed(std::string_view line) {
 
 }  // namespace
 
-void Rewriter::add(Rule rule) {
+void RuleSet::add(Rule rule) {
   const Graph &pattern = *rule.pattern, &replacement = *rule.replacement;
   check_pattern(pattern);
   if (replacement.input_count() != pattern.input_count() ||
@@ -242,13 +243,13 @@ void Rewriter::add(Rule rule) {
   rules_.push_back(std::move(rule));
 }
 
-Rewriter& Rewriter::add_rule(std::string_view pattern, std::string_view replacement, Filter filter) {
+RuleSet& RuleSet::add_rule(std::string_view pattern, std::string_view replacement, Filter filter) {
   add({parse_graph(pattern, "<pattern>"), parse_graph(replacement, "<replacement>"), std::move(filter)});
   return *this;
 }
 
-Rewriter& Rewriter::add_rules(std::string_view bytes, const std::string& name) {
-  const auto source = std::make_shared<const Source>(Source{name, decode_text(bytes)});
+RuleSet& RuleSet::add_rules(std::string_view bytes, const std::string& name) {
+  const auto source = std::make_shared<const Source>(Source{name, decode_text(bytes, name)});
   const std::string_view text = source->text;
 
   // Each graph's text starts with as many empty lines as came before it, so that errors name the right line.
@@ -285,7 +286,7 @@ Rewriter& Rewriter::add_rules(std::string_view bytes, const std::string& name) {
   return *this;
 }
 
-bool Rewriter::run(Graph& graph) const {
+bool RuleSet::run(Graph& graph) const {
   bool changed = false;
   for (const Rule& rule : rules_) changed |= apply(*rule.pattern, *rule.replacement, rule.filter, graph);
   return changed;
