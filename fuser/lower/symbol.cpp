@@ -7,6 +7,12 @@ Symbol::Cell cell_of(std::optional<Scalar> value) {
   return value ? std::make_shared<std::optional<Scalar>>(value) : nullptr;
 }
 
+std::optional<Datum> constant_leaf(const SsaValue* value) {
+  const Node* node = value->node();
+  if (!node || node->kind != kinds::constant || node->attribute<Elided>("value")) return std::nullopt;
+  return symbolic_constant(*node);
+}
+
 }  // namespace
 
 Scalar Symbol::item() const {
@@ -29,6 +35,17 @@ Datum symbolic_constant(const Node& constant) {
     symbol_of(result).number = was_python_number(constant);
     return result;
   });
+}
+
+std::optional<Datum> constant_of(const SsaValue* value) {
+  if (!value->node() || value->node()->kind != kinds::list_construct) return constant_leaf(value);
+  std::vector<Datum> items;
+  for (const SsaValue* element : value->node()->inputs()) {
+    const std::optional<Datum> item = constant_leaf(element);
+    if (!item) return std::nullopt;
+    items.push_back(*item);
+  }
+  return Datum::list(std::move(items));
 }
 
 std::vector<Datum> symbolic_results(const Expansion& op, const ConstantFolder* fold) {

@@ -40,6 +40,8 @@ inline Symbol& symbol_of(const Datum& tensor) { return static_cast<Symbol&>(*ten
 
 /// What a prim::Constant node holds, with a Symbol for a tensor.
 Datum symbolic_constant(const Node& constant);
+/// What `value` holds when it is defined, if it is a constant or a list that is built of constants.
+std::optional<Datum> constant_of(const SsaValue* value);
 
 /// The results of an op whose tensors are Symbols. Updates the cells that it writes. Without `fold` it
 /// computes no new element, which suits an op that took a number that may change.

@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "fuser/passes/constants.h"
+#include "fuser/lower/symbol.h"
 #include "ir/graph/walk.h"
 #include "ir/ops/alias_analysis.h"
 

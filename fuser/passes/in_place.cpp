@@ -4,7 +4,6 @@
 #include <unordered_set>
 
 #include "fuser/passes/access_order.h"
-#include "fuser/passes/constants.h"
 #include "fuser/passes/known_types.h"
 #include "ir/graph/walk.h"
 

@@ -91,7 +91,8 @@ Slot KnownTypes::example_of(const SsaValue* input) {
 }
 
 Slots KnownTypes::visit(const Node& node, Slots inputs, Scope& scope) {
-  if (aliases_.calls().is_unknown(node)) {
+  // The tables here have no room for the values of a subgraph.
+  if (aliases_.calls().is_unknown(node) || node.attribute<std::shared_ptr<const Graph>>("Subgraph")) {
     for (const auto& inner : node.blocks()) run_block(*inner, {}, scope);
     return {};
   }

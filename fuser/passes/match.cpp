@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "fuser/passes/constants.h"
 #include "ir/ops/default_dtype.h"
 
 namespace braze::detail {
@@ -19,6 +18,20 @@ std::pair<std::vector<PatternMatch::Binding>, size_t> full_arguments(Node& node,
   size_t required = parameters.size();
   while (required > 0 && parameters[required - 1].fallback) --required;
   return {arguments, required};
+}
+
+/// Whether two results of constant_of, or defaults of parameters, have the same kind and bits.
+bool same_constant(const Datum& a, const Datum& b) {
+  if (a.kind() != b.kind()) return false;
+  if (a.is_none()) return true;
+  if (a.is_number()) return a.number().identical(b.number());
+  if (a.is_sequence())
+    return std::equal(a.items().begin(), a.items().end(), b.items().begin(), b.items().end(), same_constant);
+  if (!a.is_tensor()) return a.string() == b.string();
+  const auto elements = [](const Datum& tensor) {
+    return *symbol_of(tensor).value->node()->attribute<HostTensor>("value");
+  };
+  return elements(a).identical(elements(b)) && symbol_of(a).number == symbol_of(b).number;
 }
 
 }  // namespace
@@ -99,12 +112,13 @@ bool PatternMatch::fits_annotation(const SsaValue* pattern_input) {
            found.kind == wanted.elements.at(0).kind;
   if (wanted.kind != found.kind) return false;
 
-  if (wanted.has_dtype && dtype(bound.value) != wanted.tensor.dtype) return false;
+  const std::string& name = pattern_input->name;
+  if (wanted.has_dtype && dtype(name) != wanted.tensor.dtype) return false;
   if (!wanted.has_rank) return true;
-  if (rank(bound.value) != wanted.tensor.rank()) return false;
+  if (rank(name) != wanted.tensor.rank()) return false;
   for (size_t dim = 0; dim < wanted.tensor.sizes.size(); ++dim) {
     const int64_t extent = wanted.tensor.sizes[dim];
-    if (extent != Type::unknown_size && size(bound.value, dim) != extent) return false;
+    if (extent != Type::unknown_size && size(name, dim) != extent) return false;
   }
   if (!wanted.has_strides) return true;
   const TensorType* layout = ask({bound.value, aspect::strides});
@@ -145,18 +159,18 @@ const TensorType* PatternMatch::ask(const Fact& fact) {
   return type;
 }
 
-std::optional<DType> PatternMatch::dtype(const SsaValue* value) {
-  const TensorType* type = ask({value, aspect::dtype});
+std::optional<DType> PatternMatch::dtype(std::string_view name) {
+  const TensorType* type = ask({value(name), aspect::dtype});
   return type ? std::optional(type->dtype) : std::nullopt;
 }
 
-std::optional<int64_t> PatternMatch::rank(const SsaValue* value) {
-  const TensorType* type = ask({value, aspect::rank});
+std::optional<int64_t> PatternMatch::rank(std::string_view name) {
+  const TensorType* type = ask({value(name), aspect::rank});
   return type ? std::optional(type->rank()) : std::nullopt;
 }
 
-std::optional<int64_t> PatternMatch::size(const SsaValue* value, size_t dim) {
-  const TensorType* type = ask({value, aspect::sizes, dim});
+std::optional<int64_t> PatternMatch::size(std::string_view name, size_t dim) {
+  const TensorType* type = ask({value(name), aspect::sizes, dim});
   return type ? std::optional(type->sizes[dim]) : std::nullopt;
 }
 

@@ -30,9 +30,9 @@ class PatternMatch {
 
   /// Each answers if the annotations of the graph's inputs decide it. If the match is then replaced, the
   /// graph gets guards for every answer that was given, so ask for no more than is needed.
-  std::optional<DType> dtype(std::string_view name) { return dtype(value(name)); }
-  std::optional<int64_t> rank(std::string_view name) { return rank(value(name)); }
-  std::optional<int64_t> size(std::string_view name, size_t dim) { return size(value(name), dim); }
+  std::optional<DType> dtype(std::string_view name);
+  std::optional<int64_t> rank(std::string_view name);
+  std::optional<int64_t> size(std::string_view name, size_t dim);
   /// Whether dtype() would answer. This relies on nothing.
   bool knows_dtype(std::string_view name) const;
 
@@ -53,9 +53,6 @@ class PatternMatch {
   const Binding& named(std::string_view name) const;
 
   const TensorType* ask(const Fact& fact);
-  std::optional<DType> dtype(const SsaValue* value);
-  std::optional<int64_t> rank(const SsaValue* value);
-  std::optional<int64_t> size(const SsaValue* value, size_t dim);
 
   const Graph* pattern_;
   const AliasAnalysis* aliases_;

@@ -1,5 +1,7 @@
 #include "fuser/passes/registry.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <vector>
 
@@ -37,14 +39,11 @@ std::string unknown_pass_message(std::string_view name, std::span<const std::str
   for (const NamedPass& pass : named_passes()) names.push_back(pass.name);
   names.insert(names.end(), other_names.begin(), other_names.end());
 
-  const std::string_view nearest = *std::min_element(names.begin(), names.end(), [&](auto a, auto b) {
-    return edit_distance(name, a) < edit_distance(name, b);
-  });
-  if (3 * edit_distance(name, nearest) <= nearest.size())
+  const auto distance = [&](std::string_view other) { return edit_distance(name, other); };
+  const std::string_view nearest = std::ranges::min(names, {}, distance);
+  if (3 * distance(nearest) <= nearest.size())
     return fmt::format("unknown pass '{}'; did you mean '{}'?", name, nearest);
-  std::string all;
-  for (std::string_view each : names) all.append(all.empty() ? "" : ", ").append(each);
-  return fmt::format("unknown pass '{}'; the passes are {}", name, all);
+  return fmt::format("unknown pass '{}'; the passes are {}", name, fmt::join(names, ", "));
 }
 
 }  // namespace braze::detail

@@ -79,10 +79,8 @@ class MatchChecker {
     const bool order_matters = std::any_of(nodes.begin(), nodes.end(), [&](const Node* node) {
       return !aliases_.written_by(*node).empty() || aliases_.has_side_effects(*node);
     });
-    const auto earlier = [&](const Node* a, const Node* b) {
-      return aliases_.position(*a) < aliases_.position(*b);
-    };
-    if (order_matters && !std::is_sorted(nodes.begin(), nodes.end(), earlier)) return false;
+    const auto position = [&](const Node* node) { return aliases_.position(*node); };
+    if (order_matters && !std::ranges::is_sorted(nodes, {}, position)) return false;
     return std::all_of(nodes.begin(), nodes.end(),
                        [&](const Node* node) { return aliases_.can_delay(*node, *nodes.back(), nodes); });
   }
@@ -186,8 +184,7 @@ void remove_unused(Graph& graph, std::unordered_set<const Node*> constants) {
 
 bool apply(const Graph& pattern, const Graph& replacement, const RuleSet::Filter& filter, Graph& graph) {
   const std::vector<Node*> nodes = all_nodes(graph);
-  const auto may_end_match = [&](const Node* node) { return node->kind == pattern.nodes().back().kind; };
-  if (std::none_of(nodes.begin(), nodes.end(), may_end_match)) return false;
+  if (std::ranges::count(nodes, pattern.nodes().back().kind, &Node::kind) == 0) return false;
 
   // One analysis serves every match: nodes only move down, so two can change places only if one of them
   // passes the other's old position, which its own match has checked.

@@ -161,7 +161,7 @@ void AliasAnalysis::merge(const Regions& regions) {
 
 void AliasAnalysis::normalise(Regions& regions) {
   for (int& region : regions) region = find(region);
-  std::sort(regions.begin(), regions.end());
+  std::ranges::sort(regions);
   regions.erase(std::unique(regions.begin(), regions.end()), regions.end());
 }
 

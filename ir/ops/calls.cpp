@@ -88,15 +88,14 @@ void Calls::visit_call(const Node& node) {
   const std::optional<Overload> found = find_overload(node.kind, arguments);
   if (!found || node.output_count() != found->row->results) return;
 
-  const OpRow& row = *found->row;
-  if (row.define) {
+  if (found->row->define) {
     // The table takes a value of unknown kind for a tensor, but it may be a number or a list.
     const auto is_host_op = [](const Overload& other) { return !other.row->define; };
     if (std::ranges::none_of(arguments, &Type::is_tensor) &&
         std::ranges::any_of(overloads_named(node.kind), is_host_op))
       return;
     for (const SsaValue* output : node.outputs())
-      types_[output] = row.returns_list ? &tensor_list_type() : &tensor_type();
+      types_[output] = found->row->returns_list ? &tensor_list_type() : &tensor_type();
   }
   overloads_.emplace(&node, *found);
 }
