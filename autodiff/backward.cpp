@@ -2,12 +2,11 @@
 
 #include "ir/ops/builder/math.h"
 #include "ir/ops/table.h"
-#include "ir/text/parser.h"
 
 namespace braze::detail {
 namespace {
 
-/// Text does not say which nodes are primitives, so each goes through the op table again.
+/// A graph from a file does not say which nodes are primitives, so each goes through the op table.
 SsaValue* replay(const Node& node, Builder& builder, ValueMap& map) {
   if (node.kind == kinds::constant) {
     SsaValue* copy = builder.copy(node, {}).value();
@@ -26,8 +25,8 @@ SsaValue* replay(const Node& node, Builder& builder, ValueMap& map) {
 
 std::vector<Expr> apply_backward(const Node& node, const std::vector<Expr>& operands, Expr result,
                                  Expr grad) {
-  const std::unique_ptr<Graph> backward =
-      parse_graph(node.string_argument(operands.size()), "<custom gradient>");
+  const Graph* backward =
+      node.inputs().back()->node()->attribute<std::shared_ptr<const Graph>>("Subgraph")->get();
   std::vector<Expr> arguments(operands.begin() + 1, operands.end());
   arguments.insert(arguments.end(), {result, grad});
   if (backward->input_count() != arguments.size() || backward->outputs().size() + 1 != operands.size())

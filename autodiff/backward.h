@@ -8,8 +8,8 @@
 //
 //     %y = braze::with_gradient(%value, %operand, ..., %backward)
 //
-// is `value`, which gets the cotangent as usual. `backward` is the text of a lowered graph that takes the
-// operands, the result and its cotangent, and gives each operand's gradient or None.
+// is `value`, which gets the cotangent as usual. `backward` is a constant whose Subgraph is a lowered
+// graph that takes the operands, the result and its cotangent, and gives each operand's gradient or None.
 
 namespace braze::detail {
 

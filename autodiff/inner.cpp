@@ -37,9 +37,10 @@ void expand(Graph& graph, const std::vector<Node*>& nodes) {
 
 }  // namespace
 
-void expand_inner_gradients(Graph& graph) {
+void expand_inner_gradients(Graph& graph, Node* first, const Node* end) {
   std::vector<std::vector<Node*>> passes;
-  for (Node& node : graph.nodes()) {
+  for (; first != end; first = first->next()) {
+    Node& node = *first;
     if (node.kind != kinds::gradient) continue;
     if (passes.empty() || passes.back().back()->next() != &node || !share_outputs(*passes.back()[0], node) ||
         std::ranges::count(passes.back(), node.input(0)->node()))

@@ -4,8 +4,8 @@
 
 namespace braze::detail {
 
-/// Replaces each braze::gradient of a functionalised graph by the primitives of its backward pass, first to
-/// last, so that a later one can differentiate an earlier one.
-void expand_inner_gradients(Graph& graph);
+/// Replaces each braze::gradient of a functionalised graph, from `first` up to `end`, by the primitives of
+/// its backward pass, first to last, so that a later one can differentiate an earlier one.
+void expand_inner_gradients(Graph& graph, Node* first, const Node* end);
 
 }  // namespace braze::detail

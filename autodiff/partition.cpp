@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autodiff/min_cut.h"
+#include "ir/ops/builder/structure.h"
 
 namespace braze::detail {
 namespace {
@@ -18,42 +19,16 @@ bool any_marked(const Marks& marks, const std::vector<SsaValue*>& values) {
   return std::any_of(values.begin(), values.end(), [&](const SsaValue* value) { return marks[value]; });
 }
 
-/// Whether a node runs for its own sake: it draws a key, raises a fault or is a guard.
+/// Whether a node runs for its own sake: it draws a key, raises a fault, writes or is a guard.
 bool has_effect(const Node& node) {
-  return node.prim == Prim::random_key || node.is(Pointwise::check) || node.output_count() == 0;
+  return traits(node.prim).has_effect || node.is(Pointwise::check) || node.output_count() == 0;
 }
 
 /// Whether a node that the forward call ran may run again in the backward call.
 bool can_repeat(const Node& node) {
-  switch (node.prim) {
-    case Prim::literal:
-    case Prim::number:
-    case Prim::iota:
-    case Prim::pointwise:
-    case Prim::permute:
-    case Prim::reshape:
-    case Prim::expand:
-    case Prim::slice:
-    case Prim::diagonal:
-    case Prim::unfold:
-    case Prim::detach:
-    case Prim::flip:
-    case Prim::cat:
-    case Prim::clone:
-    case Prim::gather:
-    case Prim::with_gradient: return true;
-    case Prim::random_key:
-    case Prim::reduce:
-    case Prim::scan:
-    case Prim::convolution:
-    case Prim::scatter:
-    case Prim::scatter_add:
-    case Prim::matmul: return false;
-    case Prim::none: return node.operands().empty();  // Reading a tensor on the host would wait for it.
-    case Prim::copy:
-    case Prim::empty: break;
-  }
-  bug("cannot partition a graph that has {}", node.kind);
+  if (node.prim == Prim::none)
+    return node.operands().empty();  // Reading a tensor on the host would wait for it.
+  return traits(node.prim).is_local() && !traits(node.prim).has_effect;
 }
 
 class Partitioner {
@@ -86,9 +61,25 @@ class Partitioner {
     backward_inputs.insert(backward_inputs.end(), cotangents_.begin(), cotangents_.end());
     Partition partition{extract(arguments_, select(forward_outputs, false).nodes, forward_outputs),
                         extract(backward_inputs, backward.nodes, gradients_)};
-    for (const SsaValue* value : saved)
+    Graph& forward = *partition.forward;
+    Marks written(forward);
+    for (const Node& node : forward.nodes())
+      if (node.prim == Prim::copy) written[view_root(node.input(0))] = true;
+    Builder builder(forward);
+    for (size_t i = 0; i < saved.size(); ++i) {
+      SsaValue* value = forward.outputs()[results_.size() + i];
+      // No kernel stores a key, and a library leaves a convolution in a layout of its own.
+      if (written[value] || value->prim() == Prim::random_key || value->prim() == Prim::convolution) {
+        builder.insert_before(value->node() ? value->node()->next() : &forward.nodes().front());
+        const Expr copy = clone(builder.wrap(value));
+        forward.end().set_input(results_.size() + i, copy.value());
+        partition.backward->input(i)->type = copy.type();
+      }
+      const auto input = written[value] ? arguments_.end() : std::ranges::find(arguments_, saved[i]);
       partition.saved.push_back(
-          {value->name, value->type, location_of(*value), value->node() == nullptr, is_result_[value]});
+          {value->name, value->type, location_of(*value),
+           input == arguments_.end() ? -1 : static_cast<int>(input - arguments_.begin())});
+    }
     return partition;
   }
 

@@ -13,8 +13,7 @@ struct Saved {
   std::string name;  ///< May be empty.
   Type type;
   Location location;
-  bool is_input = false;   ///< It is one of the primal inputs, so it takes no new memory.
-  bool is_result = false;  ///< Likewise, it is one of the primal results.
+  int input = -1;  ///< Which of the primal inputs it is, if it is one, and so takes no new memory.
 };
 
 struct Partition {
@@ -25,10 +24,10 @@ struct Partition {
   std::vector<Saved> saved;
 };
 
-/// Splits a lowered graph without writes, whose inputs are `primal_inputs` arguments and then cotangents,
+/// Splits a lowered graph, whose inputs are `primal_inputs` arguments and then cotangents,
 /// and whose outputs are `primal_outputs` results and then gradients. What is saved is a minimum cut over
 /// bytes: products, reductions and random keys are never recomputed, and views are never saved.
-/// A saved input or result must not change between the two calls.
+/// The forward graph keeps the write-backs, and saves a copy of an input that it writes to. Any other saved input or result must not change between the two calls.
 Partition partition(const Graph& joint, size_t primal_inputs, size_t primal_outputs);
 
 }  // namespace braze::detail

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "autodiff/backward.h"
 #include "autodiff/rules.h"
@@ -91,21 +93,20 @@ bool can_carry_gradient(const Type& type) {
 
 class BackwardPass {
  public:
-  BackwardPass(Builder& builder, const std::vector<Expr>& wrt)
-      : builder_(builder),
-        first_new_id_(builder.graph().id_limit()),
-        active_(builder.graph()),
-        sums_(builder.graph()) {
-    for (const Expr& x : wrt) active_[x.value()] = can_carry_gradient(x.value()->type);
-    for (const Node& node : builder.graph().nodes()) {
-      if (!reads_active(node)) continue;
-      nodes_.push_back(&node);
-      for (const SsaValue* output : node.outputs()) active_[output] = can_carry_gradient(output->type);
+  BackwardPass(Builder& builder, const std::vector<Expr>& wrt, Node* first)
+      : builder_(builder), first_new_id_(builder.graph().id_limit()) {
+    for (const Expr& x : wrt)
+      if (can_carry_gradient(x.value()->type)) active_.insert(x.value());
+    for (const Node* node : builder.nodes_from(first)) {
+      if (!reads_active(*node)) continue;
+      nodes_.push_back(node);
+      for (const SsaValue* output : node->outputs())
+        if (can_carry_gradient(output->type)) active_.insert(output);
     }
   }
 
   void seed(Expr output, Expr cotangent) {
-    if (!output || !cotangent || !active_[output.value()]) return;
+    if (!output || !cotangent || !active_.contains(output.value())) return;
     builder_.location = location_of(*output.value());
     sums_[output.value()].add(expand(cast(cotangent, output.dtype()), output.sizes()));
   }
@@ -128,9 +129,9 @@ class BackwardPass {
  private:
   bool reads_active(const Node& node) const {
     if (node.prim == Prim::detach) return false;
-    if (node.prim == Prim::with_gradient && !has_backward(node)) return active_[node.input(1)];
+    if (node.prim == Prim::with_gradient && !has_backward(node)) return active_.contains(node.input(1));
     for (const SsaValue* input : node.inputs())
-      if (active_[input]) return true;
+      if (active_.contains(input)) return true;
     for (const auto& block : node.blocks()) {
       if (reads_active(block->end())) return true;
       for (const Node& inner : block->nodes())
@@ -139,7 +140,7 @@ class BackwardPass {
     return false;
   }
 
-  void refuse_if_needed(const Node& node) const {
+  void refuse_if_needed(const Node& node) {
     // Final write-backs follow every node that the outputs depend on, so they cannot change a gradient.
     if (node.prim == Prim::copy && met_gradient_)
       fail_at(node.location, "cannot differentiate a graph that still has writes");
@@ -162,7 +163,7 @@ class BackwardPass {
     std::vector<bool> wanted;
     for (SsaValue* operand : node.operands()) {
       operands.push_back(builder_.wrap(operand));
-      wanted.push_back(active_[operand]);
+      wanted.push_back(active_.contains(operand));
     }
     const std::vector<Expr> parts = pull_back(node, operands, builder_.wrap(node.output()), grad, wanted);
     if (node.prim == Prim::gather && parts[0]) return sums_[node.input(0)].add_scattered(parts[0]);
@@ -171,8 +172,8 @@ class BackwardPass {
 
   Builder& builder_;
   int first_new_id_;
-  ValueTable<bool> active_;  ///< Whether a value varies with `wrt`.
-  ValueTable<Accumulator> sums_;
+  std::unordered_set<const SsaValue*> active_;  ///< The values that vary with `wrt`.
+  std::unordered_map<const SsaValue*, Accumulator> sums_;
   std::vector<const Node*> nodes_;  ///< Those that read an active value, in order.
   bool met_gradient_ = false;       ///< Whether any node visited so far had a gradient.
 };
@@ -180,11 +181,11 @@ class BackwardPass {
 }  // namespace
 
 std::vector<Expr> gradients(Builder& builder, const std::vector<Expr>& outputs,
-                            const std::vector<Expr>& cotangents, const std::vector<Expr>& wrt) {
+                            const std::vector<Expr>& cotangents, const std::vector<Expr>& wrt, Node* first) {
   if (cotangents.size() != outputs.size())
     fail("got {} cotangents for {} outputs", cotangents.size(), outputs.size());
   const Location callers = builder.location;
-  BackwardPass pass(builder, wrt);
+  BackwardPass pass(builder, wrt, first);
   for (size_t i = 0; i < outputs.size(); ++i) pass.seed(outputs[i], cotangents[i]);
   pass.run();
   std::vector<Expr> results;

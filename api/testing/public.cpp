@@ -5,6 +5,7 @@
 #include "api/callable.h"
 #include "api/testing/checks.h"
 #include "api/trace/trace.h"
+#include "runtime/compile/write_out.h"
 
 namespace braze::testing {
 namespace {
@@ -32,9 +33,10 @@ struct Bound {
     binding = callable.bind(flat);
     arguments = std::move(flat.data);
     options = callable.options;
+    written_out = without_derivatives(binding->executor->shared_graph(), arguments, options);
   }
 
-  const detail::Graph& graph() const { return binding->executor->graph(); }
+  const detail::Graph& graph() const { return *written_out; }
 
   /// Throws a Failure unless the other's graph can run on these arguments in place of its own.
   void require_like(const Bound& other) const {
@@ -45,6 +47,7 @@ struct Bound {
   std::shared_ptr<const detail::api::Binding> binding;
   std::vector<detail::Datum> arguments;
   detail::Options options;
+  std::shared_ptr<const detail::Graph> written_out;
 };
 
 detail::Tolerance inner(const Tolerance& tolerance) { return {tolerance.relative, tolerance.scaled}; }

@@ -5,8 +5,7 @@
 #include "api/trace/trace.h"
 #include "api/trace/traced.h"
 #include "ir/base/locks.h"
-#include "ir/text/printer.h"
-#include "runtime/compile/lowering.h"
+#include "runtime/compile/compile.h"
 
 namespace braze::detail::api {
 namespace {
@@ -55,15 +54,15 @@ class CustomGradient final : public Traced {
     for (const Expr number : backward.numbers_read) outer.reliance().on_value(outer.value(number));
     recorded.insert(recorded.end(), backward.operands.begin(), backward.operands.end());
     for (const Expr operand : recorded) outer.reliance().on_sizes(outer.value(operand));
-    recorded.push_back(outer.constant(backward.text));
-    return apply_op({"braze::with_gradient", place_}, recorded);
+    recorded.push_back(outer.constant(backward.graph));
+    return Trace::current(place_).record("braze::with_gradient", recorded);
   }
 
   std::optional<Value> default_for(size_t position) const override { return forward_->default_for(position); }
 
  private:
   struct Backward {
-    std::string text;
+    std::shared_ptr<const detail::Graph> graph;
     std::vector<Expr> operands, numbers_read;  ///< Of the outer trace.
   };
 
@@ -98,12 +97,12 @@ class CustomGradient final : public Traced {
     }
     order.insert(order.end(), {result_at, cotangent_at});
     inner.finish(inner.sequence(outputs, true));
-    made.text = lowered_text(inner, order);
+    made.graph = lowered(inner, order);
     return made;
   }
 
   /// The trace as primitives, with the inputs at the positions `order`, and with its numbers fixed.
-  std::string lowered_text(const Trace& inner, const std::vector<int>& order) const {
+  std::shared_ptr<const detail::Graph> lowered(const Trace& inner, const std::vector<int>& order) const {
     const ForkDelay delay;
     const detail::Graph& traced = inner.graph();
     detail::Graph graph;
@@ -120,10 +119,10 @@ class CustomGradient final : public Traced {
     for (const Node& node : traced.nodes()) copy_node(node, graph, map);
     for (const SsaValue* output : traced.outputs()) graph.add_output(map[output]);
 
-    Lowering lowering(graph, examples, Purpose::differentiate);
-    if (!lowering.written().empty()) fail_at(location, "a custom gradient cannot write to its arguments");
-    lowering.simplify(options, /*keep_gradient_marks=*/true);
-    return to_string(lowering.graph());
+    Program program = compile(graph, {examples}, {options, Stage::simplify, Purpose::differentiate});
+    if (!program.interface.written.empty())
+      fail_at(location, "a custom gradient cannot write to its arguments");
+    return std::move(program.phases[0].graph);
   }
 
   std::shared_ptr<const Callable> forward_, backward_;

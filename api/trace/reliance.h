@@ -5,35 +5,19 @@
 #include <unordered_set>
 #include <vector>
 
-#include "ir/base/datum.h"
+#include "ir/graph/assumptions.h"
 #include "ir/graph/graph.h"
-#include "ir/graph/guard.h"
 
 namespace braze::detail::api {
-
-/// The arguments that a traced graph is right for, at one of its inputs.
-struct Pattern {
-  /// Any argument of the kind, dtype and rank of `example`.
-  explicit Pattern(const Datum& example);
-
-  bool admits(const Datum& argument) const;
-  /// Adds guards to a graph that leaves the library, where callers are not matched against patterns.
-  void guard(Guards& guards, SsaValue* input) const;
-
-  Kind kind;
-  TensorType type;             ///< Its sizes are Type::unknown_size where any will do.
-  std::optional<Datum> value;  ///< Of a string, or of a number that was read.
-  bool type_read = false;      ///< The dtype or the rank, or a number's kind, steered the trace.
-  bool strides_read = false;
-  /// Strides decide what aliases what, so they matter to a graph that was lowered while it was traced.
-  bool lowered = false;
-};
 
 /// What the C++ code that records a graph has learnt of the graph's inputs.
 class Reliance {
  public:
   void add_input(const SsaValue* input, const Datum& example);
-  const std::vector<Pattern>& patterns() const { return patterns_; }
+  /// For each input, what a call must match to use this trace: at least the kind, the dtype and the rank.
+  const std::vector<Assumption>& matched() const { return matched_; }
+  /// The part of that which the traced code has read, for a graph that leaves the library.
+  Assumptions read() const;
 
   /// The dtype or the rank of a tensor.
   void on_type(const SsaValue* tensor);
@@ -43,6 +27,9 @@ class Reliance {
   void on_lowering(const SsaValue* tensor);
   void on_strides(const SsaValue* tensor) { follow({tensor, Depth::strides}); }
   void on_value(const SsaValue* number) { follow({number, Depth::sizes}); }
+
+  /// All that the trace `callee` relied on, whose inputs are `arguments`.
+  void on_call(const Reliance& callee, const std::vector<SsaValue*>& arguments);
 
   /// From now on, ranks may depend on sizes or on the values of numbers.
   void let_ranks_vary() { ranks_vary_ = true; }
@@ -60,7 +47,8 @@ class Reliance {
 
   std::vector<const SsaValue*> inputs_;
   std::vector<Datum> examples_;
-  std::vector<Pattern> patterns_;
+  std::vector<Assumption> matched_;
+  std::vector<bool> type_read_;  ///< The dtype or the rank, or a number's kind, steered the trace.
   std::unordered_set<const SsaValue*> followed_[3];  ///< For each Depth.
   bool ranks_vary_ = false;
 };

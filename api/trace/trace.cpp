@@ -6,8 +6,11 @@
 
 #include "fuser/lower/decompose.h"
 #include "fuser/lower/specialise.h"
+#include "fuser/lower/symbol.h"
 #include "ir/base/locks.h"
+#include "ir/graph/derivative_node.h"
 #include "ir/graph/guard.h"
+#include "ir/ops/args.h"
 #include "ir/ops/builder/structure.h"
 #include "ir/ops/default_dtype.h"
 #include "ir/ops/expansion.h"
@@ -20,15 +23,13 @@ thread_local Trace* innermost = nullptr;
 std::atomic<uint64_t> traces_started = 0;
 
 /// A tensor while tracing.
-struct Placeholder final : TensorHandle {
-  explicit Placeholder(TensorType layout) : layout(std::move(layout)) {}
-  const TensorType& type() const override { return layout; }
-  Scalar item() const override { fail("cannot read a tensor's data while tracing"); }
-
-  TensorType layout;
-};
-
-Datum placeholder(const TensorType& type) { return Datum(std::make_shared<Placeholder>(type)); }
+Datum placeholder(const TensorType& type) {
+  Datum symbol = make_symbol(type);
+  symbol_of(symbol).read = []() -> std::optional<Scalar> {
+    fail("cannot read a tensor's data while tracing");
+  };
+  return symbol;
+}
 
 /// What a value of a flat graph holds, given what the graph's inputs do.
 Datum example_in(const SsaValue& value, const ValueTable<Datum>& inputs) {
@@ -179,6 +180,19 @@ Expr Trace::import(Expr outer, bool is_shared) {
 
 Expr Trace::rebind(Expr outer) { return outer.is_none() ? outer : import(outer, false); }
 
+Expr Trace::vary(Expr outer, bool everywhere) {
+  const Expr given = rebind(outer);
+  std::vector<Expr> views = leaves(given);
+  for (Expr& view : views) {
+    const std::string name = value(view)->name;
+    value(view = record("aten::alias", {&view, 1}))->name = name;
+  }
+  auto next = views.cbegin();
+  const Expr varied = nest_like(example(given), next);
+  if (everywhere) imports_[{Access::trace_of(outer), Access::index_of(outer)}] = varied;
+  return varied;
+}
+
 Expr Trace::input(const Datum& example, const std::string& name) {
   if (example.is_sequence()) {
     std::vector<Expr> items;
@@ -232,8 +246,7 @@ void Trace::require(std::function<bool()> holds) {
 Expr Trace::constant(const Datum& datum) {
   if (datum.is_none()) return {};
   if (datum.is_tensor()) return capture(datum);
-  if (datum.is_number()) return add({datum, builder_.constant(datum.number()).value()});
-  if (!datum.is_sequence()) return add({datum, builder_.constant(datum.string()).value()});
+  if (!datum.is_sequence()) return add({datum, to_expr(builder_, datum).value()});
   std::vector<Expr> items;
   for (const Datum& item : datum.items()) items.push_back(constant(item));
   return sequence(std::move(items), datum.kind() == Kind::tuple);
@@ -374,6 +387,37 @@ Expr Trace::unpack(SsaValue* list, const std::vector<Datum>& examples) {
   return sequence(std::move(items), false);
 }
 
+std::vector<Expr> Trace::record_derivative(std::string_view kind, std::span<const Expr> operands,
+                                           size_t count) {
+  if (count == 0) return {};
+  std::vector<SsaValue*> values;
+  for (const Expr operand : operands) values.push_back(value(operand));
+  Node* node = builder_.node(kind, values);
+  std::vector<Expr> results;
+  for (size_t i = 0; i < count; ++i) {
+    const TensorType type = derivative_type(values[i]->tensor());
+    results.push_back(add({placeholder(type), node->add_output(type)}));
+  }
+  return results;
+}
+
+Expr Trace::call_from_outer(Expr result) {
+  finish(result);
+  std::vector<SsaValue*> arguments;
+  for (const Expr source : sources_) arguments.push_back(outer_->value(source));
+  outer_->reliance_.on_call(reliance_, arguments);
+  Node* call = outer_->builder_.node(kinds::group, arguments);
+  call->set_attribute("Subgraph", shared_graph());
+  std::vector<Expr> results;
+  for (const Expr leaf : leaves(result)) {
+    SsaValue* output = call->add_output(value(leaf)->type);
+    const bool varies = example(leaf).is_tensor() || (example(leaf).is_number() && !is_constant(leaf));
+    results.push_back(varies ? outer_->add({example(leaf), output}) : outer_->constant(example(leaf)));
+  }
+  auto next = results.cbegin();
+  return outer_->nest_like(example(result), next);
+}
+
 std::vector<Expr> Trace::splice(const detail::Graph& flat, const std::vector<Expr>& arguments,
                                 const std::vector<int>& values_read) {
   ValueMap map(flat);
@@ -404,27 +448,35 @@ void Trace::require_apart(const std::vector<Expr>& arguments, const std::vector<
   // Which value owns each argument's memory shows once the graph so far is decomposed.
   for (const Expr argument : arguments) graph_->add_output(value(argument));
   const std::unique_ptr<detail::Graph> so_far = copy_graph(*graph_);
-  for (size_t left = arguments.size(); left-- > 0;) graph_->end().remove_input(left);
+  graph_->take_outputs();
   const std::unique_ptr<detail::Graph> lowered =
       decompose(*specialise(*so_far, examples_, fold_pointwise).graph);
 
-  std::map<const SsaValue*, SsaValue*> own_inputs;
-  for (size_t i = 0; i < graph_->input_count(); ++i) own_inputs[lowered->input(i)] = graph_->input(i);
+  std::map<const SsaValue*, int> positions;
+  for (int i = 0; i < graph_->input_count(); ++i) positions[lowered->input(i)] = i;
   std::map<const SsaValue*, int> views;
-  std::vector<SsaValue*> written, inputs;
+  std::vector<int> inputs;
   for (SsaValue* argument : lowered->outputs()) {
     const SsaValue* root = view_root(argument);
-    if (root->type.is_tensor() && views[root]++ == 0 && !root->node()) inputs.push_back(own_inputs.at(root));
+    if (root->type.is_tensor() && views[root]++ == 0 && !root->node()) inputs.push_back(positions.at(root));
   }
+  std::vector<int> written;  // Positions in `inputs`.
   for (const int position : exclusive) {
     const SsaValue* root = view_root(lowered->outputs()[position]);
     if (views[root] > 1)
       fail_at(location(),
               "this function writes to a tensor that shares memory with another one that it uses");
-    if (!root->node()) written.push_back(own_inputs.at(root));
+    if (!root->node())
+      written.push_back(static_cast<int>(std::ranges::find(inputs, positions.at(root)) - inputs.begin()));
     reliance_.on_strides(value(arguments[position]));
   }
-  Guards(*graph_).on_overlap(written, inputs);
+  std::vector<Expr> sources;
+  std::vector<SsaValue*> all, apart;
+  for (const int position : inputs) all.push_back(graph_->input(position));
+  for (const int position : written) apart.push_back(all[position]);
+  if (!outer_) return Guards(*graph_).on_overlap(apart, all);
+  for (const int position : inputs) sources.push_back(sources_[position]);
+  outer_->require_apart(sources, written);
 }
 
 void Trace::finish(Expr result) {

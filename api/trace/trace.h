@@ -65,6 +65,9 @@ class Trace {
   Expr input_like(const Sample& sample);
   /// A new input for each leaf of a value of the outer trace, apart from any other use of that value.
   Expr rebind(Expr outer);
+  /// A value of the outer trace, with a view of its own for each leaf, to differentiate by. With
+  /// `everywhere`, the views also take the place of every later use of that value in this trace.
+  Expr vary(Expr outer, bool everywhere);
   /// A tensor with data, as an input of the outermost trace that each call supplies.
   Expr capture(const Datum& tensor, const std::string& name = "captured");
   /// Captures a module's tensor. Unless it `is_trained`, a graph that is saved from the trace says so.
@@ -76,6 +79,8 @@ class Trace {
   Expr constant(const Datum& datum);
   Expr sequence(std::vector<Expr> items, bool is_tuple);
   Expr record(const std::string& op, std::span<const Expr> arguments);
+  /// A node of ir/graph/derivative_node.h with `count` outputs.
+  std::vector<Expr> record_derivative(std::string_view kind, std::span<const Expr> operands, size_t count);
   /// Copies a straight-line, exactly typed graph whose inputs stand for `arguments`, and gives its outputs.
   /// It was made for their sizes, and for the values of those at the positions `values_read`.
   std::vector<Expr> splice(const detail::Graph& flat, const std::vector<Expr>& arguments,
@@ -84,6 +89,8 @@ class Trace {
   void require_apart(const std::vector<Expr>& arguments, const std::vector<int>& exclusive);
   /// Makes the leaves of `result` the graph's outputs.
   void finish(Expr result);
+  /// Finishes an inner trace, and gives the result of a call of its graph in the outer one.
+  Expr call_from_outer(Expr result);
 
   /// What `expr` holds for the arguments that are being traced. Tensors have no data.
   Datum example(Expr expr);

@@ -7,8 +7,10 @@
 #include "api/module/weights.h"
 #include "api/trace/history.h"
 #include "api/trace/trace.h"
+#include "ir/graph/guard.h"
 #include "ir/text/scanner.h"
 #include "runtime/cache/caches.h"
+#include "runtime/compile/write_out.h"
 
 namespace braze::detail::api {
 namespace {
@@ -111,12 +113,14 @@ struct Traced::Recording : Binding {
   bool admits(const Arguments& arguments) const {
     if (arguments.structure != structure) return false;
     for (size_t i = 0; i < arguments.data.size(); ++i)
-      if (!patterns[i].admits(arguments.data[i])) return false;
+      if (arguments.data[i].kind() != matched[i].type.kind || matched[i].broken_by(arguments.data[i]))
+        return false;
     return std::ranges::all_of(requirements, [](const auto& holds) { return holds(); });
   }
 
   std::vector<int64_t> structure;
-  std::vector<Pattern> patterns;            ///< For each input.
+  std::vector<Assumption> matched;  ///< For each input.
+  Assumptions read;
   std::vector<Datum> captured;              ///< For the last inputs.
   std::set<const TensorHandle*> untrained;  ///< Among those captured.
   std::vector<std::function<bool()>> requirements;
@@ -133,12 +137,15 @@ std::shared_ptr<const Binding> Traced::bind(Arguments& arguments) const {
 
 GraphState Traced::graph(Arguments& arguments) const {
   const std::shared_ptr<const Recording> recording = recording_for(arguments);
-  std::unique_ptr<detail::Graph> graph = copy_graph(recording->executor->graph());
+  std::vector<Datum> all = arguments.data;
+  all.insert(all.end(), recording->captured.begin(), recording->captured.end());
+  std::unique_ptr<detail::Graph> graph =
+      copy_graph(*without_derivatives(recording->executor->shared_graph(), all, options));
   std::map<std::string, detail::Tensor> weights;
   std::set<std::string> untrained;
+  add_guards(*graph, recording->read);
   Guards guards(*graph);
   for (size_t i = 0; i < graph->input_count(); ++i) {
-    recording->patterns[i].guard(guards, graph->input(i));
     if (recording->relies_on_default_dtype && i < arguments.data.size() &&
         is_floating_tensor(arguments.data[i]))
       guards.on_type(graph->input(i), dtype_only(arguments.data[i]));
@@ -191,7 +198,8 @@ std::shared_ptr<const Traced::Recording> Traced::record(const Arguments& argumen
   recording->executor = std::make_shared<Executor>(tracer.shared_graph(), options);
   recording->results = unflatten({example}, std::vector<Datum>(tracer.graph().outputs().size()))[0];
   recording->structure = arguments.structure;
-  recording->patterns = tracer.reliance().patterns();
+  recording->matched = tracer.reliance().matched();
+  recording->read = tracer.reliance().read();
   recording->captured = tracer.captured();
   recording->untrained = tracer.untrained();
   recording->requirements = tracer.requirements();

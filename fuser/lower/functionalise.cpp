@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "fuser/lower/specialise.h"
+#include "ir/graph/derivative_node.h"
 #include "ir/ops/builder/indexing.h"
 #include "ir/ops/builder/structure.h"
 #include "ir/ops/inner_gradients.h"
@@ -24,6 +25,8 @@ struct State {
   SsaValue* origin = nullptr;
   size_t epoch = 0;
   size_t version = 0;
+  SsaValue* first = nullptr;  ///< Its contents when it was made, after `first_version` writes.
+  size_t first_version = 0;
   int64_t offset = 0;  ///< Of its first element in that memory.
 };
 
@@ -78,6 +81,7 @@ class Functionaliser {
     if (node.kind == kinds::list_construct) return;  // Definitions have taken the lists apart.
     std::vector<SsaValue*> inputs;
     for (SsaValue* input : node.inputs()) inputs.push_back(read(input).value());
+    if (is_derivative(node)) return derivative(node, std::move(inputs));
     // A number that stays on the device is the 0-dim tensor that holds it, to which nothing writes.
     if ((node.kind == kinds::item || node.prim == Prim::number) && inputs[0]->type.is_tensor()) {
       states_[node.output()] = {node.output(), node.output(), inputs[0], inputs[0]};
@@ -89,8 +93,29 @@ class Functionaliser {
     if (node.prim == Prim::detach) state.head = node.output();
     if (node.prim == Prim::slice)
       state.offset += node.int_argument(2) * node.input(0)->tensor().strides[node.int_argument(1)];
-    state.origin = state.current = builder_.copy(node, inputs).value();
+    state.first = state.origin = state.current = builder_.copy(node, inputs).value();
+    state.first_version = state.version;
     state.epoch = epochs_[state.head];
+  }
+
+  void derivative(const Node& node, std::vector<SsaValue*> inputs) {
+    for (SsaValue* const& variable : DerivativeInputs(node).wrt) {
+      if (variable->tensor().numel() == 0) continue;
+      const State& state = states_[variable];
+      for (const SsaValue* view : std::span(writes_[state.root].destinations).subspan(state.first_version)) {
+        while (view != variable && view != state.root) view = view->node()->input(0);
+        if (view != variable)
+          fail_at(node.location,
+                  "this function writes to a tensor that shares memory with another one that it uses");
+      }
+      inputs[&variable - node.inputs().data()] = state.first;
+    }
+    builder_.location = node.location;
+    Node* copy = builder_.node(node.kind, inputs);
+    for (SsaValue* output : node.outputs()) {
+      SsaValue* value = copy->add_output(output->type);
+      states_[output] = {output, output, value, value};
+    }
   }
 
   bool is_head(const SsaValue* value) const { return states_[value].head == value; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "ir/graph/derivative_node.h"
 #include "ir/ops/inner_gradients.h"
 #include "ir/ops/table.h"
 
@@ -22,7 +23,7 @@ bool is_made_in(const SsaValue* tensor, const Block& body) {
 
 /// `body` is that of the innermost loop around the node, or null.
 bool needs_history(const Node& node, const Block* body) {
-  if (node.kind == kinds::asks_requires_grad) return true;
+  if (node.kind == kinds::asks_requires_grad || is_derivative(node)) return true;
   if (is_gradient(node)) {
     const Node* list =
         node.kind == kinds::autograd && node.inputs().size() > 1 ? node.input(1)->node() : nullptr;

@@ -9,6 +9,7 @@
 #include "fuser/lower/held_numbers.h"
 #include "fuser/lower/host_steps.h"
 #include "ir/base/limits.h"
+#include "ir/graph/derivative_node.h"
 #include "ir/graph/guard.h"
 #include "ir/graph/walk.h"
 #include "ir/ops/args.h"
@@ -245,6 +246,7 @@ class Specialiser final : TypeWalk {
   Slots call(const Node& node, Slots inputs) override {
     if (node.kind == kinds::constant) return {constant(node)};
     builder_.location = node.location;
+    if (is_derivative(node)) return derivative(node, inputs);
     const bool is_op = calls_op(node) && !is_gradient(node);
     std::vector<Datum> data = data_of(inputs);
     Overload overload = is_op ? resolve(node, data) : Overload();
@@ -341,6 +343,18 @@ class Specialiser final : TypeWalk {
     }
     flow_.value().note(request, gradients);
     return {request.result(std::move(gradients))};
+  }
+
+  Slots derivative(const Node& node, const Slots& inputs) {
+    std::vector<SsaValue*> values;
+    for (const Slot& input : inputs) values.push_back(place(input, false));
+    Node* copy = builder_.node(node.kind, values);
+    Slots results;
+    for (size_t i = 0; i < node.output_count(); ++i) {
+      SsaValue* value = copy->add_output(derivative_type(values[i]->tensor()));
+      results.push_back({make_symbol(value->tensor(), value)});
+    }
+    return results;
   }
 
   Slots host_op(const Node& node, const Overload& overload, const Slots& inputs,

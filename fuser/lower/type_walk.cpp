@@ -55,6 +55,7 @@ void TypeWalk::run_node(const Node& node, Scope& scope) {
 }
 
 Slots TypeWalk::visit(const Node& node, Slots inputs, Scope& scope) {
+  if (node.kind == kinds::constant) return call(node, {});
   if (node.kind == kinds::branch) return run_branch(node, std::move(inputs[0]), scope);
   if (node.kind == kinds::loop) return run_loop(node, std::move(inputs), scope);
   if (const auto* subgraph = node.attribute<std::shared_ptr<const Graph>>("Subgraph")) {

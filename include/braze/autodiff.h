@@ -20,6 +20,9 @@ struct Input {
 
 namespace detail::api {
 
+class ForwardPass;
+struct PullbackState;
+
 enum class Derivative : uint8_t { grad, value_and_grad, vjp, jvp };
 
 BRAZE_API Function derive(Derivative derivative, const Function& function, const std::vector<Input>& wrt,
@@ -88,7 +91,7 @@ auto jvp(F function, Place place = Place::here()) {
   return detail::api::derive_any<detail::api::Derivative::jvp, wrt...>(std::move(function), place);
 }
 
-// The same, with the inputs chosen at run time: `grad(model, {"x", "fc.weight"})`.
+// With the inputs chosen at run time: `grad(model, {"x", "fc.weight"})`.
 
 inline Function grad(const Function& function, const std::vector<Input>& wrt, Place place = Place::here()) {
   return detail::api::derive(detail::api::Derivative::grad, function, wrt, place);
@@ -102,6 +105,49 @@ inline Function vjp(const Function& function, const std::vector<Input>& wrt, Pla
 }
 inline Function jvp(const Function& function, const std::vector<Input>& wrt, Place place = Place::here()) {
   return detail::api::derive(detail::api::Derivative::jvp, function, wrt, place);
+}
+
+/// The backward pass of one call, with what that call saved for it. It may run any number of times.
+///
+/// Saved arguments and results are not copied. If a call of braze has written to one since, this throws an
+/// Error. It cannot see a write through a pointer.
+class BRAZE_API Pullback {
+ public:
+  /// The gradient of sum(result * cotangent). The cotangent is shaped like the result; std::nullopt in it
+  /// stands for zeros.
+  Value operator()(const Value& cotangent) const;
+
+ private:
+  friend class WithPullback;
+  std::shared_ptr<const detail::api::PullbackState> state_;
+};
+
+/// A function whose calls give their result and a Pullback, for a cotangent that is only known later.
+class BRAZE_API WithPullback {
+ public:
+  WithPullback(const Function& function, const std::vector<Input>& wrt, Place place = Place::here());
+
+  template <class... A>
+  std::pair<Value, Pullback> operator()(const A&... arguments) const {
+    return call(std::array<Value, sizeof...(A)>{detail::api::make_value(arguments)...});
+  }
+  std::pair<Value, Pullback> call(std::span<const Value> arguments) const;
+
+ private:
+  std::shared_ptr<const detail::api::ForwardPass> forward_;
+};
+
+/// `auto [result, back] = pullback(f)(arguments...)` runs f, and `back(cotangent)` gives the gradient.
+template <int first = 0, int... others, class F>
+WithPullback pullback(F function, Place place = Place::here()) {
+  if constexpr (std::is_base_of_v<Function, F>)
+    return {function, {first, others...}, place};
+  else
+    return {jit(std::move(function), {}, place), {first, others...}, place};
+}
+inline WithPullback pullback(const Function& function, const std::vector<Input>& wrt,
+                             Place place = Place::here()) {
+  return {function, wrt, place};
 }
 
 }  // namespace braze

@@ -47,7 +47,11 @@ std::vector<Datum> refill(const std::vector<Datum>& pattern, const std::vector<D
 Type type_of(const Datum& datum, int depth) {
   check_depth(depth);
   if (datum.is_tensor()) return datum.tensor()->type();
-  if (!datum.is_sequence()) return datum.kind();
+  if (!datum.is_sequence()) {
+    Type type(datum.kind());
+    if (datum.function()) type.name = "Function";
+    return type;
+  }
   if (datum.kind() == Kind::tuple) {
     std::vector<Type> elements;
     for (const Datum& item : datum.items()) elements.push_back(type_of(item, depth + 1));
@@ -83,7 +87,7 @@ Kind Datum::kind() const {
   if (is_tensor()) return Kind::tensor;
   if (is_none()) return Kind::none;
   if (is_sequence()) return std::get<std::shared_ptr<Sequence>>(value_)->is_tuple ? Kind::tuple : Kind::list;
-  if (!is_number()) return Kind::string;
+  if (!is_number()) return function() ? Kind::opaque : Kind::string;
   const DType dtype = number().dtype();
   return dtype == DType::boolean ? Kind::boolean : dtype == DType::i64 ? Kind::integer : Kind::real;
 }

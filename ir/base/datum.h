@@ -28,6 +28,7 @@ struct ByteRange {
 };
 
 class Datum;
+class Graph;
 
 /// The elements of a list or a tuple. Lists are shared and mutable, as in Python.
 struct Sequence {
@@ -35,18 +36,20 @@ struct Sequence {
   std::vector<Datum> items;
 };
 
-/// What a graph's value holds while the graph runs. Devices are strings; modules and functions are None.
+/// What a graph's value holds while the graph runs. Devices are strings. A function is a graph if it is
+/// a custom gradient; other functions, and modules, are None.
 class Datum {
  public:
   Datum() = default;
   Datum(Scalar value) : value_(value) {}
   Datum(std::string value) : value_(std::move(value)) {}
   Datum(std::shared_ptr<TensorHandle> value) : value_(std::move(value)) {}
+  Datum(std::shared_ptr<const Graph> function) : value_(std::move(function)) {}
   static Datum list(std::vector<Datum> items);
   static Datum tuple(std::vector<Datum> items);
   static Datum ints(const Shape& values);
 
-  /// One of none, boolean, integer, real, string, tensor, list and tuple.
+  /// One of none, boolean, integer, real, string, tensor, list and tuple; opaque for a function.
   Kind kind() const;
   bool is_none() const { return std::holds_alternative<std::monostate>(value_); }
   bool is_number() const { return std::holds_alternative<Scalar>(value_); }
@@ -58,12 +61,17 @@ class Datum {
   const std::string& string() const;
   const std::shared_ptr<TensorHandle>& tensor() const;
   std::vector<Datum>& items() const;
+  /// Null if the datum is something else.
+  const std::shared_ptr<const Graph>* function() const {
+    return std::get_if<std::shared_ptr<const Graph>>(&value_);
+  }
 
   /// The exact type; an empty list has elements of unknown type.
   Type type() const;
 
  private:
-  std::variant<std::monostate, Scalar, std::string, std::shared_ptr<TensorHandle>, std::shared_ptr<Sequence>>
+  std::variant<std::monostate, Scalar, std::string, std::shared_ptr<TensorHandle>, std::shared_ptr<Sequence>,
+               std::shared_ptr<const Graph>>
       value_;
 };
 

@@ -8,11 +8,6 @@
 namespace braze::detail {
 namespace {
 
-[[noreturn]] void broken(const Node& guard, std::string_view expected, std::string_view given) {
-  fail_at(guard.location, "a guard failed: this graph was made for %{} {}, but was given {}",
-          guard.input(0)->name, expected, given);
-}
-
 std::string describe(const Datum& argument) {
   if (argument.is_number()) return to_string(argument.number());
   if (argument.kind() == Kind::string) return "'" + argument.string() + "'";
@@ -25,20 +20,40 @@ bool fits(const Shape& pattern, const Shape& sizes) {
       [](int64_t wanted, int64_t size) { return wanted == Type::unknown_size || wanted == size; });
 }
 
-void check_tensor(const Node& guard, const Datum& argument) {
-  const auto* dtype = guard.attribute<std::string>("dtype");
-  const auto* sizes = guard.attribute<Shape>("sizes");
-  const auto* strides = guard.attribute<Shape>("strides");
-  if (!argument.is_tensor()) broken(guard, "as a tensor", describe(argument));
-  const TensorType& given = argument.tensor()->type();
-  if (dtype && *dtype != text_name(given.dtype)) broken(guard, "of dtype " + *dtype, describe(argument));
-  if (sizes && !fits(*sizes, given.sizes)) broken(guard, "of sizes " + to_string(*sizes), describe(argument));
-  if (!strides) return;
-  bool same = strides->size() == given.rank();
-  // A stride that is never stepped along makes no difference.
-  for (int64_t d = 0; same && d < given.rank(); ++d)
-    same = given.numel() == 0 || given.sizes[d] == 1 || (*strides)[d] == given.strides[d];
-  if (!same) broken(guard, "with strides " + to_string(*strides), "strides " + to_string(given.strides));
+/// What a guard about one input says.
+Assumption assumption_in(const Node& guard) {
+  if (const auto* number = guard.attribute<Scalar>("value")) return {.value = *number};
+  if (const auto* text = guard.attribute<std::string>("value")) return {.value = *text};
+  if (guard.attribute<Scalar>("none")) return {.type = Kind::none};
+  if (const auto* name = guard.attribute<std::string>("number")) {
+    for (const Kind kind : {Kind::integer, Kind::real, Kind::boolean, Kind::number})
+      if (*name == to_string(Type(kind))) return {.type = kind};
+    fail_at(guard.location, "this guard is for a number of type {}, and there is no such type", *name);
+  }
+  Type type(Kind::tensor);
+  if (const auto* name = guard.attribute<std::string>("dtype")) {
+    const std::optional<DType> dtype = dtype_from_text_name(*name);
+    if (!dtype) fail_at(guard.location, "this guard is for the dtype {}, and there is no such dtype", *name);
+    type.has_dtype = true;
+    type.tensor.dtype = *dtype;
+  }
+  const auto *sizes = guard.attribute<Shape>("sizes"), *strides = guard.attribute<Shape>("strides");
+  if ((type.has_rank = sizes != nullptr)) type.tensor.sizes = *sizes;
+  if ((type.has_strides = strides != nullptr)) type.tensor.strides = *strides;
+  return {.type = type};
+}
+
+std::string describe(const Assumption& assumed, Assumption::Part part) {
+  const Type& type = assumed.type;
+  switch (part) {
+    case Assumption::Part::value: return "= " + describe(assumed.value.value());
+    case Assumption::Part::dtype: return fmt::format("of dtype {}", text_name(type.tensor.dtype));
+    case Assumption::Part::sizes: return "of sizes " + to_string(type.tensor.sizes);
+    case Assumption::Part::strides: return "with strides " + to_string(type.tensor.strides);
+    case Assumption::Part::kind: break;
+  }
+  if (type.kind == Kind::none) return "= None";
+  return type.is_tensor() ? "as a tensor" : type.kind == Kind::number ? "as a number" : "of type " + to_string(type);
 }
 
 void check_disjoint(const Node& guard, std::span<const Datum> arguments, BytesOf bytes_of) {
@@ -96,16 +111,14 @@ void Guards::on_type(SsaValue* input, const Type& type) {
   if (type.has_strides && type.tensor.rank() > 0) guard.set_attribute("strides", type.tensor.strides);
 }
 
-void Guards::on_kind(SsaValue* input, Kind kind) {
+void Guards::add(SsaValue* input, const Assumption& assumed) {
+  const Type& type = assumed.type;
+  if (type.has_dtype || type.has_rank) return on_type(input, type);
   Node& guard = insert(input);
-  if (kind == Kind::none) guard.set_attribute("none", Scalar(1));
-  if (Type(kind).is_number()) guard.set_attribute("number", to_string(Type(kind)));
-}
-
-void Guards::on_value(SsaValue* input, const Datum& value) {
-  if (value.is_none()) return on_kind(input, Kind::none);
-  insert(input).set_attribute("value",
-                              value.is_number() ? Attribute(value.number()) : Attribute(value.string()));
+  if (const std::optional<Datum>& value = assumed.value)
+    guard.set_attribute("value", value->is_number() ? Attribute(value->number()) : Attribute(value->string()));
+  if (type.kind == Kind::none) guard.set_attribute("none", Scalar(1));
+  if (type.is_number()) guard.set_attribute("number", to_string(type));
 }
 
 void Guards::on_overlap(const std::vector<SsaValue*>& exclusive, const std::vector<SsaValue*>& others) {
@@ -135,6 +148,17 @@ void Guards::against_gradients(const std::string& why, const Location& where) {
   guard.set_attribute("why", why);
 }
 
+void add_guards(Graph& graph, const Assumptions& assumptions) {
+  Guards guards(graph);
+  for (const Assumption& assumed : assumptions.inputs)
+    if (assumed.input < graph.input_count()) guards.add(graph.input(assumed.input), assumed);
+  if (!assumptions.allows_gradients) guards.against_gradients();
+  std::vector<SsaValue*> exclusive, tensors = graph.inputs();
+  std::erase_if(tensors, [](const SsaValue* input) { return !input->type.is_tensor(); });
+  for (const int position : assumptions.exclusive) exclusive.push_back(graph.input(position));
+  guards.on_overlap(exclusive, tensors);
+}
+
 bool allows_gradients(const Graph& graph) { return !no_gradients_guard(graph); }
 
 void require_gradients(const Graph& graph) {
@@ -157,26 +181,20 @@ std::vector<Datum> exclusive_tensors(const Node& guard, std::span<const Datum> a
 }
 
 void check_guard(const Node& guard, std::span<const Datum> arguments, BytesOf bytes_of) {
-  const Datum& first = arguments.front();
-  if (const auto* value = guard.attribute<Scalar>("value")) {
-    const bool is_item = first.is_tensor() && first.tensor()->type().numel() == 1;
-    const Datum given = is_item ? Datum(first.tensor()->item()) : first;
-    if (!given.is_number() || !given.number().identical(*value))
-      broken(guard, "= " + to_string(*value), describe(given));
-  } else if (const auto* text = guard.attribute<std::string>("value")) {
-    if (first.kind() != Kind::string || first.string() != *text)
-      broken(guard, "= '" + *text + "'", describe(first));
-  } else if (const auto* kind = guard.attribute<std::string>("number")) {
-    const bool is_any = *kind == to_string(Type(Kind::number));
-    if (!first.is_number() || (!is_any && *kind != to_string(first.type())))
-      broken(guard, is_any ? "as a number" : "of type " + *kind, describe(first));
-  } else if (guard.attribute<Scalar>("none")) {
-    if (!first.is_none()) broken(guard, "= None", describe(first));
-  } else if (guard.attribute<Scalar>("disjoint")) {
+  if (guard.attribute<Scalar>("gradients")) return;
+  if (guard.attribute<Scalar>("disjoint")) {
     if (bytes_of) check_disjoint(guard, arguments, bytes_of);
-  } else if (!guard.attribute<Scalar>("gradients")) {
-    check_tensor(guard, first);
+    return;
   }
+  const Assumption assumed = assumption_in(guard);
+  Datum given = arguments.front();
+  const std::optional<Assumption::Part> part = assumed.broken_by(given);
+  if (!part) return;
+  if (guard.attribute<Scalar>("value") && given.is_tensor() && given.tensor()->type().numel() == 1)
+    given = given.tensor()->item();
+  fail_at(guard.location, "a guard failed: this graph was made for %{} {}, but was given {}", guard.input(0)->name,
+          describe(assumed, *part),
+          part == Assumption::Part::strides ? "strides " + to_string(given.tensor()->type().strides) : describe(given));
 }
 
 }  // namespace braze::detail

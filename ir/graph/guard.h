@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "ir/base/datum.h"
+#include "ir/graph/assumptions.h"
 #include "ir/graph/graph.h"
 
 // A graph that is printed or saved after a step that relied on its inputs says so in guard nodes:
@@ -24,10 +24,8 @@ class Guards {
 
   /// That the tensor `input` has the known parts of `type`.
   void on_type(SsaValue* input, const Type& type);
-  /// That `input` is a tensor, None, or a number of this kind; Kind::number stands for any.
-  void on_kind(SsaValue* input, Kind kind);
-  /// That `input` is this number, string or None.
-  void on_value(SsaValue* input, const Datum& value);
+  /// That `input` is what `assumed` says.
+  void add(SsaValue* input, const Assumption& assumed);
   /// That each of `exclusive` shares no memory with any other value of either list. Repeats are ignored.
   void on_overlap(const std::vector<SsaValue*>& exclusive, const std::vector<SsaValue*>& others);
   /// For a graph that has lost its detach and with_gradient nodes, and whose gradients would be wrong.
@@ -41,6 +39,9 @@ class Guards {
   Graph& graph_;
   Node* before_ = nullptr;  ///< The first other node, if there was one.
 };
+
+/// Adds the guards for `assumptions`, leaving out those about inputs that `graph` does not have.
+void add_guards(Graph& graph, const Assumptions& assumptions);
 
 bool allows_gradients(const Graph& graph);
 /// Throws a located Error unless the graph allows gradients.

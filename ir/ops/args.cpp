@@ -91,7 +91,7 @@ Expr to_expr(Builder& builder, const Datum& datum, const std::function<Expr(cons
   if (datum.is_number()) return builder.constant(datum.number());
   if (datum.is_tensor()) return place(datum);
   if (datum.is_sequence()) return sequence_to_expr(builder, datum, place);
-  return builder.constant(datum.string());
+  return datum.function() ? builder.constant(*datum.function()) : builder.constant(datum.string());
 }
 
 }  // namespace braze::detail

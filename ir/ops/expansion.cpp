@@ -65,6 +65,7 @@ Datum constant_datum(const Node& constant, const std::function<Datum(const HostT
     for (double value : *reals) items.emplace_back(Scalar(value));
     return Datum::list(std::move(items));
   }
+  if (const auto* function = constant.attribute<std::shared_ptr<const Graph>>("Subgraph")) return *function;
   if (constant.attribute<Elided>("value"))
     fail_at(constant.location,
             "the value of %{} is missing: PyTorch printed it as <Tensor>; make it an input of the graph",

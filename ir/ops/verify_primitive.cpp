@@ -211,7 +211,7 @@ TensorType implied_type(const Node& node) {
     case Prim::with_gradient:
       if (node.inputs().size() > 2) {
         require_inputs(node, node.inputs().size() - 1, 1);
-        required_constant<std::string>(node, node.inputs().size() - 1);
+        require(node.inputs().back()->type.kind == Kind::opaque, "needs a graph as its last input");
         return operand(node);
       }
       [[fallthrough]];

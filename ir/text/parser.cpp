@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/ops/builder/expr.h"
 #include "ir/ops/verifier.h"
 #include "ir/text/annotation.h"
 #include "ir/text/encoding.h"
@@ -131,12 +132,26 @@ class GraphParser {
     if (is_constant && node.attributes.empty() && outputs[0].type.kind == Kind::unknown)
       outputs[0].type = Kind::none;
     parse_uses(node);
+    if (node.kind == "braze::with_gradient" && node.inputs().size() > 2) migrate_custom_gradient(node);
     parse_line_end(node);
     while (scanner_.accept(fmt::format("block{}", node.blocks().size()))) {
       const Scanner::Nested nested(scanner_);
       parse_block(*node.add_block(), "->");
     }
     for (const Declaration& output : outputs) define(output, node.add_output(output.type));
+  }
+
+  /// The files of release 0.1 hold a custom gradient's graph as text, in a string constant.
+  void migrate_custom_gradient(Node& node) {
+    const Node* constant = node.inputs().back()->node();
+    const auto* text = constant ? constant->attribute<std::string>("value") : nullptr;
+    if (!text) return;
+    const Scanner::Nested nested(scanner_);
+    Builder builder(node.block()->graph());
+    builder.insert_before(&node);
+    builder.location = node.location;
+    node.set_input(node.inputs().size() - 1,
+                   builder.constant(parse_graph(*text, "<custom gradient>")).value());
   }
 
   void parse_kind(Node& node) {

@@ -34,36 +34,40 @@ void describe(std::span<const Datum> arguments, std::pmr::string& key) {
   }
 }
 
-std::shared_ptr<const Route> PlanCache::find(std::string_view key, Leaves leaves) const {
+std::shared_ptr<const Executable> PlanCache::find(std::string_view key, Leaves leaves) const {
   const std::shared_lock lock(mutex_);
-  const auto found = routes_.find(key);
-  if (found == routes_.end()) return nullptr;
+  const auto found = executables_.find(key);
+  if (found == executables_.end()) return nullptr;
   // A value in a tensor is fetched once: it may be on a GPU.
-  std::vector<std::optional<Scalar>> fetched;
-  const auto holds = [&](const std::pair<int, Scalar>& expected) {
-    const Datum& leaf = *leaves[expected.first];
-    if (leaf.is_number()) return leaf.number().identical(expected.second);
+  std::vector<Datum> fetched;
+  const auto holds = [&](const Assumption& assumed) {
+    const Datum& leaf = *leaves[assumed.input];
+    if (leaf.is_number()) return !assumed.broken_by(leaf);
     fetched.resize(leaves.size());
-    std::optional<Scalar>& actual = fetched[expected.first];
-    if (!actual) actual = value_of(leaf);
-    return actual->identical(expected.second);
+    if (fetched[assumed.input].is_none()) fetched[assumed.input] = value_of(leaf);
+    return !assumed.broken_by(fetched[assumed.input]);
   };
-  for (const auto& route : found->second)
-    if (std::all_of(route->values.begin(), route->values.end(), holds)) return route;
+  for (const auto& executable : found->second)
+    if (std::ranges::all_of(executable->interface.assumptions.inputs, holds)) return executable;
   return nullptr;
 }
 
-void PlanCache::add(std::string_view key, std::shared_ptr<const Route> route) {
+std::shared_ptr<const Executable> PlanCache::add(std::string_view key, Executable executable) {
+  const auto is_in_key = [](const Assumption& assumed) { return !assumed.value || !assumed.value->is_number(); };
+  std::vector<Assumption>& assumed = executable.interface.assumptions.inputs;
+  std::erase_if(assumed, is_in_key);
+  assumed.shrink_to_fit();
+  auto kept = std::make_shared<const Executable>(std::move(executable));
   const std::unique_lock lock(mutex_);
   shrink_to(cache_limits().plans - 1);
-  routes_[order_.emplace_back(key)].push_back(std::move(route));
+  return executables_[order_.emplace_back(key)].emplace_back(std::move(kept));
 }
 
 void PlanCache::shrink_to(size_t count) {
   for (; order_.size() > count; order_.pop_front()) {
-    const auto oldest = routes_.find(order_.front());
+    const auto oldest = executables_.find(order_.front());
     oldest->second.erase(oldest->second.begin());
-    if (oldest->second.empty()) routes_.erase(oldest);
+    if (oldest->second.empty()) executables_.erase(oldest);
   }
 }
 

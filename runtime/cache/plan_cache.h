@@ -7,41 +7,34 @@
 #include <unordered_map>
 #include <vector>
 
-#include "fuser/lower/nesting.h"
+#include "runtime/exec/interface.h"
 #include "ir/base/locks.h"
 #include "runtime/cache/caches.h"
 #include "runtime/exec/plan.h"
 
 namespace braze::detail {
 
-/// How to run a graph for one kind of arguments.
-struct Route {
-  /// The values, by position among the flattened arguments, that it is only right for.
-  std::vector<std::pair<int, Scalar>> values;
-  /// Null if the executor has to take the graph apart at `stop`.
-  std::shared_ptr<const Plan> plan;
-  Nesting nesting;
-  std::vector<int> written;
-  /// The arguments that must overlap no other. If one does, the graph is taken apart at `stop` too.
-  std::vector<int> exclusive;
-  const Node* stop = nullptr;
-  /// What the host must do at `stop`, and where, for errors. Empty if it only stops for arguments that
-  /// overlap.
-  std::string step;
-  /// The plan only computes a number that the graph reads from a tensor. With that as one more argument, the
-  /// call finds its next route.
-  bool is_question = false;
+/// A program that is loaded on a device, or else where to take its graph apart.
+struct Executable {
+  /// Where the graph is taken apart if there are no plans, or the arguments overlap.
+  const Node& stop() const { return host_node ? *host_node : *interface.first_write; }
+
+  Interface interface;
+  std::vector<std::shared_ptr<const Plan>> plans;  ///< One for each phase.
+  const Node* host_node = nullptr;                 ///< The first node that the host must run.
+  std::string step;                                ///< What the host must do there, and where, for errors.
 };
 
 /// Appends all that a plan depends on, apart from values: nesting, kinds, strings, and each tensor's dtype,
 /// sizes, strides and alignment.
 void describe(std::span<const Datum> arguments, std::pmr::string& key);
 
-/// The routes of one graph. It is bounded, and forgets the oldest first.
+/// The executables of one graph. A call's key, from describe(), leads to those that were made for its types,
+/// and the one is taken whose assumed values it has too. The cache is bounded, and forgets the oldest first.
 class PlanCache {
  public:
-  std::shared_ptr<const Route> find(std::string_view key, Leaves leaves) const;
-  void add(std::string_view key, std::shared_ptr<const Route> route);
+  std::shared_ptr<const Executable> find(std::string_view key, Leaves leaves) const;
+  std::shared_ptr<const Executable> add(std::string_view key, Executable executable);
 
  private:
   struct Hash : std::hash<std::string_view> {
@@ -50,7 +43,7 @@ class PlanCache {
   void shrink_to(size_t count);
 
   mutable SharedMutex mutex_;
-  std::unordered_map<std::string, std::vector<std::shared_ptr<const Route>>, Hash, std::equal_to<>> routes_;
+  std::unordered_map<std::string, std::vector<std::shared_ptr<const Executable>>, Hash, std::equal_to<>> executables_;
   std::deque<std::string> order_;
   Releasable releasable_{[this] {
     const std::unique_lock lock(mutex_);

@@ -4,17 +4,11 @@
 #include <unordered_map>
 
 #include "fuser/group/prepare.h"
-#include "ir/base/locks.h"
 #include "ir/ops/builder/structure.h"
-#include "ir/text/parser.h"
 #include "runtime/exec/tensor.h"
 
 namespace braze::detail {
 namespace {
-
-void check_count(size_t results, std::span<const Datum> outputs) {
-  if (results != outputs.size()) fail("got {} outputs for {} results", outputs.size(), results);
-}
 
 void check_output(size_t index, const Type& result, const Datum& output) {
   if (output.is_none()) return;
@@ -45,23 +39,6 @@ bool has_same_memory(SsaValue* result, const Datum& output) {
   return true;
 }
 
-const Executor& copy_function() {
-  const ForkDelay delay;
-  static const Executor& function = *new Executor(
-      parse_graph("graph(%to : Tensor, %from : Tensor):\n  %done : Tensor = aten::copy_(%to, %from)\n"
-                  "  return (%done)\n"));
-  return function;
-}
-
-void copy(const Datum& to, const Datum& from, Device& device, Report* report) {
-  Report done;
-  copy_function().call({to, from}, device, &done);
-  if (!report) return;
-  report->kernels += done.kernels;
-  report->plans_made += done.plans_made;
-  report->compile_ms += done.compile_ms;
-}
-
 }  // namespace
 
 Destinations::Destinations(std::span<const Datum> given, LeafList& leaves)
@@ -83,33 +60,33 @@ Destinations::Destinations(std::span<const Datum> given, LeafList& leaves)
   }
 }
 
-Delivery::Delivery(Lowering& lowering, const Destinations& destinations) {
-  Graph& graph = lowering.graph();
+OutputBinding::OutputBinding(Functional& pure, const Destinations& destinations, Interface& interface) {
+  Graph& graph = *pure.graph;
   const std::vector<SsaValue*> results = graph.outputs();
   const std::span<const Datum> outputs = destinations.outputs;
   const size_t arguments = graph.input_count();
-  check_count(results.size(), outputs);
+  std::vector<Type> types;
+  for (const SsaValue* result : results) types.push_back(result->type);
+  check_destinations(types, outputs);
   std::vector<bool> taken(arguments + outputs.size());
-  for (const int position : lowering.written()) taken[position] = true;
+  for (const int position : pure.written) taken[position] = true;
   std::unordered_map<const SsaValue*, int> showings;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    check_output(i, results[i]->type, outputs[i]);
     if (outputs[i].is_none()) continue;
     const int position = destinations.positions[i];
     possible_ &= !taken[position];
     taken[position] = true;
-    written_.push_back(position);
+    interface.written.push_back(position);
+    interface.assumptions.exclusive.push_back(position);
     ++showings[view_root(results[i])];
   }
   if (!possible_) return;
 
-  const std::vector<Expr> values = lowering.results();
-  Builder& builder = lowering.builder();
+  Builder builder(graph);
   for (size_t i = 0; i < outputs.size(); ++i)
     builder.input(destinations.positions[i] < arguments ? Type(Kind::none) : outputs[i].type(),
                   fmt::format("out{}", i));
-  while (!graph.outputs().empty()) graph.end().remove_input(graph.outputs().size() - 1);
-  builder.insert_before(nullptr);
+  graph.take_outputs();
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].is_none()) continue;
     const int position = destinations.positions[i];
@@ -120,12 +97,12 @@ Delivery::Delivery(Lowering& lowering, const Destinations& destinations) {
       direct_.push_back(position);
     } else {
       builder.location = location_of(*results[i]);
-      assign(builder.wrap(graph.input(position)), values[i]);
+      assign(builder.wrap(graph.input(position)), builder.wrap(pure.values[i]));
     }
   }
 }
 
-void Delivery::redirect(Layout& layout) const {
+void OutputBinding::redirect(Layout& layout) const {
   if (layout.results.size() != direct_.size()) bug("results that were apart have come to share memory");
   for (Launch& launch : layout.launches)
     for (Address& address : launch.buffers)
@@ -135,23 +112,9 @@ void Delivery::redirect(Layout& layout) const {
   layout.outputs.clear();
 }
 
-void copy_results(std::vector<Datum> results, std::span<const Datum> outputs, Device& device,
-                  Report* report) {
-  check_count(results.size(), outputs);
-  for (size_t i = 0; i < outputs.size(); ++i) check_output(i, results[i].type(), outputs[i]);
-  // A result may be a view of an argument that an earlier copy is about to overwrite.
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i].is_none()) continue;
-    const Tensor result(results[i]);
-    if (std::none_of(outputs.begin(), outputs.begin() + i + 1, [&](const Datum& output) {
-          return output.is_tensor() && result.may_overlap(Tensor(output));
-        }))
-      continue;
-    results[i] = Tensor::empty(TensorType::contiguous(result.dtype(), result.sizes()), device);
-    copy(results[i], result, device, report);
-  }
-  for (size_t i = 0; i < outputs.size(); ++i)
-    if (!outputs[i].is_none()) copy(outputs[i], results[i], device, report);
+void check_destinations(const std::vector<Type>& results, std::span<const Datum> outputs) {
+  if (results.size() != outputs.size()) fail("got {} outputs for {} results", outputs.size(), results.size());
+  for (size_t i = 0; i < outputs.size(); ++i) check_output(i, results[i], outputs[i]);
 }
 
 }  // namespace braze::detail

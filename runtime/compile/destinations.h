@@ -3,9 +3,9 @@
 #include <span>
 #include <vector>
 
-#include "runtime/compile/executor.h"
-#include "runtime/compile/layout.h"
-#include "runtime/compile/lowering.h"
+#include "fuser/lower/functionalise.h"
+#include "runtime/exec/interface.h"
+#include "runtime/exec/layout.h"
 #include "runtime/exec/leaves.h"
 
 // Results that go to the caller's tensors: Executor::call_into.
@@ -22,25 +22,23 @@ struct Destinations {
 };
 
 /// Turns the results of a lowered graph into writes to the destinations.
-class Delivery {
+class OutputBinding {
  public:
-  /// Before the graph is simplified. Throws an Error if the destinations do not suit the results.
-  Delivery(Lowering& lowering, const Destinations& destinations);
+  /// Before the graph is simplified. Adds the leaves that receive results to those that `interface` writes.
+  /// Throws an Error if the destinations do not suit the results.
+  OutputBinding(Functional& pure, const Destinations& destinations, Interface& interface);
 
   /// False if the graph itself writes to an argument that is also a destination. It is then unchanged.
   bool is_possible() const { return possible_; }
-  /// The positions of the leaves that receive results.
-  const std::vector<int>& written() const { return written_; }
   /// Has the steps that would fill new tensors fill the destinations.
   void redirect(Layout& layout) const;
 
  private:
   bool possible_ = true;
-  std::vector<int> written_;
   std::vector<int> direct_;  ///< The leaf for each output that the graph still has.
 };
 
-/// The way that always works: copies finished results.
-void copy_results(std::vector<Datum> results, std::span<const Datum> outputs, Device& device, Report* report);
+/// Throws an Error unless each of `outputs` is None, or can receive a result of the type beside it.
+void check_destinations(const std::vector<Type>& results, std::span<const Datum> outputs);
 
 }  // namespace braze::detail

@@ -5,18 +5,20 @@
 #include <memory>
 #include <vector>
 
-#include "fuser/lower/specialise.h"
 #include "ir/base/locks.h"
 #include "runtime/cache/plan_cache.h"
-#include "runtime/exec/options.h"
+#include "runtime/compile/compile.h"
 
 namespace braze::detail {
 
+class BackwardCall;
 class Split;
-struct Destinations;
 
 /// What one call did.
 struct Report {
+  /// Adds one run of `plan`.
+  void count(const Plan& plan);
+
   int64_t kernels = 0;        ///< Launches of generated kernels.
   int64_t library_calls = 0;  ///< Matrix products.
   int64_t interpreted = 0;    ///< Tensor ops left to the reference evaluator.
@@ -26,8 +28,8 @@ struct Report {
   double plan_ms = 0;         ///< The part of that which is planning.
   /// For each of flatten(arguments), whether the graph wrote to it.
   std::vector<bool> written;
-  /// If set by the caller, is shown each straight-line piece of the graph before it is planned.
-  std::function<void(const Graph&, const std::vector<Datum>&)> on_plan;
+  /// If set by the caller, is shown what compile() was given for each program that the call made.
+  std::function<void(const Graph&, const Signature&, const Request&)> on_compile;
 };
 
 struct ResultsAndGradients {
@@ -43,8 +45,9 @@ struct Call {
   bool has_steady_leaves = false;  ///< Whether they are copies, which no change to a list can move.
 };
 
-/// A graph that compiles itself when it is called, once for each kind of arguments. Any number of threads may
-/// call at once.
+/// A graph that compiles itself when it is called, once for each kind of arguments. It runs as a single plan
+/// where it can, or else is taken apart at the first node that needs the host (see Split). Any number of
+/// threads may call at once.
 class Executor {
  public:
   explicit Executor(std::shared_ptr<const Graph> graph, const Options& options = {});
@@ -54,6 +57,11 @@ class Executor {
   ~Executor();
 
   const Graph& graph() const { return *graph_; }
+  const std::shared_ptr<const Graph>& shared_graph() const { return graph_; }
+  /// What compile() is asked for by a plain call.
+  Request request() const {
+    return {.options = options_, .execution = &execution_, .inputs_may_overlap = single_op_};
+  }
 
   /// One argument for each input, with every tensor on `device`; one result for each output. Writes and
   /// aliasing are those of eager PyTorch. On a GPU the call does not wait, unless control flow depends on
@@ -61,7 +69,7 @@ class Executor {
   std::vector<Datum> call(const std::vector<Datum>& arguments, Device& device = cpu_device(),
                           Report* report = nullptr) const;
 
-  /// The same, but replaces the contents of `results` by the flattened results, and so can reuse its memory.
+  /// A call that replaces the contents of `results` by the flattened results, and so can reuse its memory.
   void call_flat(std::span<const Datum> arguments, std::vector<Datum>& results, Device& device = cpu_device(),
                  Report* report = nullptr) const;
 
@@ -70,45 +78,50 @@ class Executor {
   void call_into(std::span<const Datum> arguments, std::span<const Datum> outputs,
                  Device& device = cpu_device(), Report* report = nullptr) const;
 
-  /// Plans and compiles for arguments like these, and runs nothing. Returns false if part of the graph must
-  /// wait for a call, because the host runs its control flow.
-  bool compile(const std::vector<Datum>& arguments, Device& device = cpu_device(),
-               Report* report = nullptr) const;
-  /// The same for call_into.
-  bool compile_into(const std::vector<Datum>& arguments, std::span<const Datum> outputs,
-                    Device& device) const;
-
   /// Forward and backward as one plan. `wrt` and `cotangents` are as for interpret_with_gradients.
   ResultsAndGradients call_with_gradients(const std::vector<Datum>& arguments, const std::vector<int>& wrt,
                                           const std::vector<Datum>& cotangents, Device& device = cpu_device(),
                                           Report* report = nullptr) const;
 
+  /// Fills `results`, and gives the call that computes the gradients once their cotangents are known.
+  BackwardCall call_forward(const std::vector<Datum>& arguments, const std::vector<int>& wrt,
+                            std::vector<Datum>& results, Device& device = cpu_device(),
+                            Report* report = nullptr) const;
+
+  /// Plans and compiles for arguments like these, and runs nothing. Returns false if part of the graph must
+  /// wait for a call, because the host runs its control flow.
+  bool compile(const std::vector<Datum>& arguments, Device& device = cpu_device(),
+               Report* report = nullptr) const;
+  /// Plans and compiles what call_into would. Returns false unless one plan writes to `outputs`.
+  bool compile_into(const std::vector<Datum>& arguments, std::span<const Datum> outputs,
+                    Device& device) const;
+
   /// Runs as a piece of `call`.
   std::vector<Datum> run(const std::vector<Datum>& arguments, const Call& call) const;
 
  private:
-  struct Gradients {
-    const std::vector<int>& wrt;
-    const std::vector<Datum>& cotangents;
-  };
-  /// What a route is wanted for. The leaves are those of the arguments, then any cotangents or destinations.
-  struct Request {
+  /// A call to find a program for. The leaves are those of the arguments, then any cotangents or
+  /// destinations.
+  struct Lookup {
     std::span<const Datum> arguments;
     Leaves leaves;
-    const Gradients* gradients = nullptr;
+    const DerivativeRequest* derivative = nullptr;
+    const std::vector<Datum>* cotangents = nullptr;
     const Destinations* destinations = nullptr;
   };
+  using Found = std::shared_ptr<const Executable>;
 
-  std::shared_ptr<const Route> route_for(const Request& request, const Call& call, CallMemory& memory) const;
+  Found find(const Lookup& lookup, const Call& call, CallMemory& memory) const;
   /// Null unless one plan can write to `outputs`. Fills `leaves` with what that plan takes.
-  std::shared_ptr<const Route> route_into(std::span<const Datum> arguments, std::span<const Datum> outputs,
-                                          const Call& call, LeafList& leaves, CallMemory& memory) const;
-  Route make_route(const Request& request, const Call& call) const;
-  /// Runs the plan for these arguments, after those for any questions that it asks first. If there is none
-  /// that can run, it changes nothing and gives the route that says where to take the graph apart.
-  std::shared_ptr<const Route> run_whole(const std::vector<Datum>& arguments, const Gradients* gradients,
-                                         const Call& call, ResultsAndGradients& outcome) const;
-  /// `step` is as in Route.
+  Found find_into(std::span<const Datum> arguments, std::span<const Datum> outputs, const Call& call,
+                  LeafList& leaves, CallMemory& memory) const;
+  Executable build(const Lookup& lookup, const Call& call) const;
+  /// Runs the plan for `lookup`, whose leaves it fills in, after those for any questions that it asks first,
+  /// and gives its outputs. It gives none, and changes nothing, if `found` says to take the graph apart.
+  std::optional<std::vector<Datum>> run_whole(Lookup lookup, const Call& call, Found& found) const;
+  /// As run_whole, for a derivative, for which the graph cannot be taken apart.
+  std::vector<Datum> run_derivative(const Lookup& lookup, Device& device, Report* report, Found& found) const;
+  /// `step` is as in Executable.
   const Split& split_at(const Node& node, const std::string& step) const;
 
   std::shared_ptr<const Graph> graph_;

@@ -8,8 +8,7 @@
 #include "fuser/lower/simplify.h"
 #include "ir/ops/builder/structure.h"
 #include "runtime/compile/executor.h"
-#include "runtime/compile/lowering.h"
-#include "runtime/exec/plan.h"
+#include "ir/graph/guard.h"
 
 namespace braze::detail {
 namespace {
@@ -107,42 +106,26 @@ StepSummary summarise(const Step& step, std::vector<Kernel> kernels) {
   return summary;
 }
 
-/// Gives nothing for a question unless `runs`, since its answer needs a run.
-std::optional<Explanation> explain_piece(const Graph& graph, const std::vector<Datum>& arguments,
-                                         const Machine& machine, const Options& options,
-                                         const std::optional<std::vector<int>>& wrt, bool runs) {
-  const Execution execution;
-  Lowering lowering(graph, arguments, wrt ? Purpose::differentiate : Purpose::run, &execution);
-  const bool is_question = lowering.specialised().question.has_value();
-  if (is_question && !runs) return std::nullopt;
-  Explanation explanation{copy_graph(*lowering.specialised().graph)};
+/// A gradient is explained with a cotangent given for every floating result.
+Program compile_to_show(const Graph& graph, const Signature& signature, Request request, const Machine& machine) {
+  request.names_values = true;
+  return compile(graph, {signature.arguments}, request, machine);
+}
+
+Explanation explanation_of(Program program) {
+  Phase& phase = program.phases[0];
+  Explanation explanation{std::move(program.specialised), outline_groups(*phase.graph, phase.fusion)};
   remove_dead_primitives(*explanation.specialised);
-  lowering.add_guards(*explanation.specialised, arguments);
+  add_guards(*explanation.grouped, program.interface.assumptions);
+  for (const auto& [value, reason] : phase.fusion.boundaries)
+    explanation.boundaries.push_back({"%" + value->name, value->tensor(), std::string(reason), location_of(*value)});
 
-  if (wrt && !is_question)
-    lowering.add_gradients(*wrt, lowering.add_cotangent_inputs(lowering.floating_results()));
-  lowering.simplify(options);
-  const Fusion fusion = lowering.fuse(options, machine);
-  lowering.name_values();
-
-  explanation.grouped = outline_groups(lowering.graph(), fusion);
-  lowering.add_guards(*explanation.grouped, arguments);
-  for (const auto& [value, reason] : fusion.boundaries)
-    explanation.boundaries.push_back(
-        {"%" + value->name, value->tensor(), std::string(reason), location_of(*value)});
-
-  std::vector<int> alignments;
-  for (const Datum& leaf : flatten(arguments))
-    alignments.push_back(leaf.is_tensor() ? alignment_of(Tensor(leaf)) : 16);
-  alignments.resize(lowering.graph().input_count(), 16);
-  Layout layout =
-      lay_out(lowering.graph(), fusion, alignments, machine.with_float_atomics(options.float_atomics));
-  std::vector<std::vector<Kernel>> kernels(fusion.steps.size());
-  for (Launch& launch : layout.launches)
+  std::vector<std::vector<Kernel>> kernels(phase.fusion.steps.size());
+  for (Launch& launch : phase.layout.launches)
     if (launch.kernel) kernels[launch.step].push_back(std::move(*launch.kernel));
-  for (size_t s = 0; s < fusion.steps.size(); ++s)
-    explanation.steps.push_back(summarise(fusion.steps[s], std::move(kernels[s])));
-  explanation.scratch_bytes = layout.scratch_bytes;
+  for (size_t s = 0; s < kernels.size(); ++s)
+    explanation.steps.push_back(summarise(phase.fusion.steps[s], std::move(kernels[s])));
+  explanation.scratch_bytes = phase.layout.scratch_bytes;
   return explanation;
 }
 
@@ -151,30 +134,41 @@ std::optional<Explanation> explain_piece(const Graph& graph, const std::vector<D
 std::vector<Explanation> explain(const Graph& graph, const std::vector<Datum>& arguments,
                                  const Machine& machine, const Options& options,
                                  const std::optional<std::vector<int>>& wrt) {
+  const Executor executor(copy_graph(graph), options);
+  const DerivativeRequest derivative{wrt.value_or(std::vector<int>())};
+  Request whole = executor.request();
+  if (wrt) whole.derivative = &derivative;
   std::vector<Explanation> pieces;
   try {
-    if (auto whole = explain_piece(graph, arguments, machine, options, wrt, /*runs=*/false)) {
-      pieces.push_back(std::move(*whole));
+    Program program = compile_to_show(graph, {arguments}, whole, machine);
+    CallMemory memory;
+    LeafList leaves(&memory);
+    append_leaves(arguments, leaves);
+    if (!program.interface.is_question && !any_overlap(leaves, program.interface.assumptions.exclusive, memory)) {
+      pieces.push_back(explanation_of(std::move(program)));
       return pieces;
     }
   } catch (const NeedsExecutor&) {  // NOLINT(bugprone-empty-catch): the run below finds the pieces.
   }
-  std::vector<Datum> copies = flatten(arguments);
-  for (Datum& leaf : copies)
-    if (leaf.is_tensor()) leaf = Tensor(leaf).copy_to(cpu_device());
   std::set<std::pair<const Graph*, size_t>> seen;
   Report report;
-  report.on_plan = [&](const Graph& piece, const std::vector<Datum>& given) {
-    if (!seen.emplace(&piece, given.size()).second) return;
-    Explanation explanation = explain_piece(piece, given, machine, options, wrt, /*runs=*/true).value();
+  report.on_compile = [&](const Graph& piece, const Signature& signature, const Request& request) {
+    if (!seen.emplace(&piece, signature.arguments.size()).second) return;
+    Explanation explanation = explanation_of(compile_to_show(piece, signature, request, machine));
     if (!explanation.steps.empty()) pieces.push_back(std::move(explanation));
   };
-  const Executor function(copy_graph(graph), options);
+  const std::vector<Datum> copies = copy_data(arguments, cpu_device());
   if (wrt)
-    function.call_with_gradients(unflatten(arguments, copies), *wrt, {}, cpu_device(), &report);
+    executor.call_with_gradients(copies, *wrt, {}, cpu_device(), &report);
   else
-    function.call(unflatten(arguments, copies), cpu_device(), &report);
+    executor.call(copies, cpu_device(), &report);
   return pieces;
+}
+
+std::vector<Saved> saved_for_backward(const Graph& graph, const std::vector<Datum>& arguments,
+                                      const std::vector<int>& wrt, const Options& options) {
+  const DerivativeRequest derivative{.wrt = wrt, .form = DerivativeRequest::Form::second_phase};
+  return compile_to_show(graph, {arguments}, {.options = options, .derivative = &derivative}, cpu_machine).saved;
 }
 
 }  // namespace braze::detail

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "autodiff/partition.h"
 #include "codegen/schedule/kernel.h"
 #include "codegen/schedule/machine.h"
 #include "ir/base/datum.h"
@@ -49,5 +50,9 @@ struct Explanation {
 std::vector<Explanation> explain(const Graph& graph, const std::vector<Datum>& arguments,
                                  const Machine& machine, const Options& options = {},
                                  const std::optional<std::vector<int>>& wrt = {});
+
+/// What a forward call hands to a separate backward call.
+std::vector<Saved> saved_for_backward(const Graph& graph, const std::vector<Datum>& arguments,
+                                      const std::vector<int>& wrt, const Options& options = {});
 
 }  // namespace braze::detail

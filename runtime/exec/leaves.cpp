@@ -22,6 +22,23 @@ int alignment_of(const Datum& argument) {
   return 1 << std::countr_zero(reinterpret_cast<uintptr_t>(Tensor::address_of(argument)) | 16);
 }
 
+const Device* other_device(const Datum& datum, const Device& device) {
+  if (datum.is_tensor()) {
+    const Device& home = Tensor::device_of(datum);
+    return &home == &device || home.name() == device.name() ? nullptr : &home;
+  }
+  if (datum.is_sequence())
+    for (const Datum& item : datum.items())
+      if (const Device* other = other_device(item, device)) return other;
+  return nullptr;
+}
+
+void check_devices(std::span<const Datum> data, std::string_view what, const Device& device) {
+  for (size_t i = 0; i < data.size(); ++i)
+    if (const Device* other = other_device(data[i], device))
+      fail("{} {} is on {}, but the call is on {}", what, i, other->name(), device.name());
+}
+
 Scalar value_of(const Datum& leaf) { return leaf.is_tensor() ? leaf.tensor()->item() : leaf.number(); }
 
 bool any_overlap(Leaves leaves, const std::vector<int>& exclusive, CallMemory& memory) {

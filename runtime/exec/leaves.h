@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/base/datum.h"
+#include "runtime/exec/device.h"
 
 // What a warm call does with its arguments, without the heap.
 
@@ -29,6 +30,11 @@ void append_leaves(std::span<const Datum> data, LeafList& leaves);
 
 /// The bytes that an argument's address is aligned to, up to the 16 that kernels can use.
 int alignment_of(const Datum& argument);
+
+/// Where a tensor in `datum` is that `device` cannot use; null if there is no such one.
+const Device* other_device(const Datum& datum, const Device& device);
+/// Throws an Error if there is such a tensor in `data`, each of which is a `what`.
+void check_devices(std::span<const Datum> data, std::string_view what, const Device& device);
 
 /// The value of a number, or of a tensor's only element.
 Scalar value_of(const Datum& leaf);

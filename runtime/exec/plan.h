@@ -5,7 +5,7 @@
 
 #include "ir/ops/builder/structure.h"
 #include "ir/ops/table.h"
-#include "runtime/compile/layout.h"
+#include "runtime/exec/layout.h"
 #include "runtime/exec/leaves.h"
 #include "runtime/exec/options.h"
 #include "runtime/exec/tensor.h"

@@ -1,6 +1,7 @@
 #include "runtime/exec/tensor.h"
 
 #include <cstring>
+#include <map>
 #include <optional>
 #include <typeinfo>
 #include <vector>
@@ -175,6 +176,28 @@ bool Tensor::may_overlap(const Tensor& other) const {
   if (numel() == 0 || other.numel() == 0 || device().name() != other.device().name()) return false;
   const ByteRange mine = byte_range(), theirs = other.byte_range();
   return mine.begin < theirs.end && theirs.begin < mine.end;
+}
+
+std::vector<Datum> copy_data(const std::vector<Datum>& data, Device& device) {
+  std::map<const void*, Datum> copies;  // Of storages and of lists.
+  const auto copy = [&](const auto& self, std::vector<Datum> items) -> std::vector<Datum> {
+    for (Datum& item : items) {
+      if (item.is_tensor()) {
+        const Tensor tensor(item);
+        Datum& first = copies[tensor.storage().get()];
+        if (first.is_none()) first = tensor.copy_to(device);
+        item = Tensor(first).view(tensor.sizes(), tensor.strides(), tensor.offset() - Tensor(first).offset());
+      } else if (item.is_sequence()) {
+        Datum& first = copies[&item.items()];
+        if (first.is_none())
+          first = (item.kind() == Kind::tuple ? Datum::tuple : Datum::list)(self(self, item.items()));
+        item = first;
+      }
+    }
+    return items;
+  };
+  count_items(data);
+  return copy(copy, data);
 }
 
 }  // namespace braze::detail

@@ -29,8 +29,15 @@ class Storage {
 
   /// While the contents are known not to change, a number that names them in the whole process; else 0.
   uint64_t seal() const { return seal_.load(std::memory_order_relaxed); }
-  /// Sealing takes a fresh number. A plan that writes to the memory breaks the seal.
+  /// Sealing takes a fresh number.
   void set_sealed(bool sealed) const;
+  /// How often braze has written to the memory, after making it.
+  uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+  /// Counts a write, and breaks the seal.
+  void note_write() const {
+    version_.store(version() + 1, std::memory_order_relaxed);
+    seal_.store(0, std::memory_order_relaxed);
+  }
 
   /// What tracing knows of the memory: see api/trace/captures.h.
   struct Provenance {
@@ -45,7 +52,7 @@ class Storage {
   std::byte* data_;
   std::function<void()> release_;
   bool borrowed_ = false, read_only_ = false;
-  mutable std::atomic<uint64_t> seal_ = 0;
+  mutable std::atomic<uint64_t> seal_ = 0, version_ = 0;
   mutable Provenance provenance_;
 };
 
@@ -117,5 +124,8 @@ class Tensor {
 
   std::shared_ptr<Impl> impl_;
 };
+
+/// A copy of `data` on `device`, whose lists and tensors share memory with each other as they did.
+std::vector<Datum> copy_data(const std::vector<Datum>& data, Device& device);
 
 }  // namespace braze::detail

@@ -156,7 +156,9 @@ TEST_CASE("a lambda that is made in a trace follows that trace's variables") {
 
 TEST_CASE("the checks run a lambda a bounded number of times, and not at all if it read nothing new") {
   int runs = 0;
-  const auto slope = grad([&](Expr x) { return ++runs, sum(x * x); });
+  const Function loaded(
+      Graph::parse("graph(%x):\n  return (%x)\n"));  // Its callers are traced for each size.
+  const auto slope = grad([&](Expr x) { return ++runs, sum(loaded(x) * x); });
   for (int size = 1; size <= 10; ++size) slope.graph(ones_of(size));
   CHECK(runs == 10);
 

@@ -69,7 +69,7 @@ TEST_CASE("pointwise primitives fold as their rows define them") {
     INFO(row(test.op).name << " on " << text_name(test.dtype));
     Graph graph;
     Builder builder(graph);
-    const std::vector<Operand> operands(test.operands.size(), builder.input(TensorType{test.dtype}));
+    const std::vector<ExprOrNumber> operands(test.operands.size(), builder.input(TensorType{test.dtype}));
     const Scalar result =
         fold_pointwise(*detail::apply(test.op, operands).value()->node(), test.operands).value();
     INFO(to_string(result));

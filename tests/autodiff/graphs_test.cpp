@@ -63,7 +63,7 @@ Partition split(const Formula& formula, const Data& arguments) {
 std::vector<Shape> extras(const Partition& halves) {
   std::vector<Shape> sizes;
   for (const Saved& saved : halves.saved)
-    if (!saved.is_input) sizes.push_back(saved.type.tensor.sizes);
+    if (saved.input < 0) sizes.push_back(saved.type.tensor.sizes);
   return sizes;
 }
 
@@ -278,7 +278,7 @@ TEST_CASE("arithmetic on host numbers is repeated from the saved numbers") {
   };
   const Partition halves = split(formula, {noise({4}, 1), Scalar(3.0)});
   REQUIRE(halves.saved.size() == 1);
-  CHECK(halves.saved[0].is_input);
+  CHECK(halves.saved[0].input == 0);
   CHECK(halves.saved[0].type.kind == Kind::real);
 }
 

@@ -27,7 +27,7 @@ TEST_CASE("every pointwise primitive has the right derivatives") {
       if (row.op == Pointwise::check) return Exprs{checked(x[0], x[1] == x[1], "NaN")};
       if (row.op == Pointwise::cast) return Exprs{x[0] * cast(x[0], DType::i32)};
       // A result that is not floating is multiplied in, where a stray gradient would show.
-      std::vector<Operand> operands;
+      std::vector<ExprOrNumber> operands;
       for (const Expr& operand : x)
         operands.emplace_back(row.accepts(DType::f64) ? operand : cast(operand, DType::i64));
       const Expr result = detail::apply(row.op, operands);

@@ -2,7 +2,7 @@
 
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"
-#include "runtime/compile/pipeline.h"
+#include "runtime/compile/write_out.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"
 #include "tests/support/catch.h"

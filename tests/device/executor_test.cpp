@@ -1,13 +1,16 @@
 // Plans, guards, control flow, overlap, faults, randomness and accuracy, on every back end.
 
+#include <braze/testing.h>
+
 #include <cmath>
 #include <thread>
 
 #include "fuser/passes/add_relu.h"
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"
-#include "runtime/compile/pipeline.h"
-#include "runtime/compile/two_phase.h"
+#include "runtime/compile/backward_call.h"
+#include "runtime/compile/explain.h"
+#include "runtime/compile/write_out.h"
 #include "runtime/cpu/backoff.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/exec/random.h"
@@ -186,7 +189,7 @@ TEST_CASE("a division by zero is a located error, and the device works on") {
 
 TEST_CASE("a saved gradient refuses sizes that it was not made for") {
   const auto forward = script("%x", "return mean(x)");
-  const Executor backward(parse_graph(to_string(*backward_graph(*forward, tensors("f32[4]"), {0}))));
+  const Executor backward(parse_graph(to_string(*derivative_graph(*forward, tensors("f32[4]"), {{0}}))));
   for (Device* device : devices()) {
     const Data fitting = tensors("f32[4] f32[]");
     CHECK(first_element(call(backward, fitting, *device)[0]) == first_element(fitting[1]) / 4);
@@ -227,18 +230,21 @@ TEST_CASE("forward and backward as two calls agree with one, and store no dropou
   const auto graph =
       script("%x, %y", "return dropout(layer_norm(gelu(x), [32], y, None, 1e-5, true), 0.25, true)");
   const Data arguments = tensors("f32[6,32] f32[32]"), cotangents = tensors("f32[6,32]");
-  const TwoPhase phases(*graph, arguments, {0, 1});
-  for (const TwoPhase::Saved& saved : phases.saved())
-    CHECK((saved.is_input || saved.type.tensor.numel() <= 6));
+  const Executor function(copy_graph(*graph));
+  for (const Saved& saved : saved_for_backward(*graph, arguments, {0, 1}))
+    CHECK((saved.input >= 0 || saved.type.tensor.numel() <= 6));
   for (Device* device : devices()) {
     set_seed(7);
     const Interpretation expected = interpret_with_gradients(*graph, arguments, {0, 1}, cotangents);
     set_seed(7);
-    const TwoPhase::Forward forward = phases.forward(copy_arguments(arguments, *device), *device);
-    const Tensor later(phases.forward(copy_arguments(arguments, *device), *device).results[0]);
-    assert_close(forward.results[0], expected.results[0]);
+    Data results, again;
+    const BackwardCall backward =
+        function.call_forward(copy_arguments(arguments, *device), {0, 1}, results, *device);
+    function.call_forward(copy_arguments(arguments, *device), {0, 1}, again, *device);
+    const Tensor later(again[0]);
+    assert_close(results[0], expected.results[0]);
     CHECK_FALSE(compare(later.to_host(), Tensor(expected.results[0]).to_host()).complaint.empty());
-    assert_close(Datum::list(phases.backward(forward.saved, copy_arguments(cotangents, *device), *device)),
+    assert_close(Datum::list(backward.run(copy_arguments(cotangents, *device))),
                  Datum::list(expected.gradients));
   }
 }
@@ -255,12 +261,13 @@ TEST_CASE("one seed gives one set of random numbers, however the graph is fused"
 TEST_CASE("Hessian-vector products: the tangent of a gradient is the gradient of a gradient") {
   const Data point = tensors("f64[3,5] f64[]"), direction = {tensors("f64[] f64[3,5]")[1]};
   const auto gradient =
-      backward_graph(*script("%x", "return sum(mul(softmax(x, 1), sin(x)))"), {point[0]}, {0});
+      derivative_graph(*script("%x", "return sum(mul(softmax(x, 1), sin(x)))"), {point[0]}, {{0}});
   const Data all{point[0], point[1], direction[0]};
   for (Device* device : devices()) {
     CHECK_NOTHROW(testing::gradcheck(*gradient, point, 1e-6, 1e-6, *device));
-    assert_close(call(Executor(tangent_graph(*gradient, point, {0})), all, *device)[0],
-                 call(Executor(backward_graph(*gradient, point, {0})), all, *device)[0]);
+    assert_close(
+        call(Executor(derivative_graph(*gradient, point, {{0}, {}, Mode::forward})), all, *device)[0],
+        call(Executor(derivative_graph(*gradient, point, {{0}})), all, *device)[0]);
   }
 }
 
@@ -321,7 +328,8 @@ TEST_CASE("the harness tests a pass, as the manual shows") {
   const std::string text = script_text("%x, %y", "return relu(add(x, y, 1))");
   const auto original = parse_graph(text), graph = parse_graph(text);
   REQUIRE(fuse_add_relu(*graph));
-  CHECK_NOTHROW(testing::FileCheck().check("aten::_add_relu").check_not("aten::relu").run(*graph));
+  CHECK_NOTHROW(
+      braze::testing::FileCheck().check("aten::_add_relu").check_not("aten::relu").run(to_string(*graph)));
   const Data arguments{testing::random_tensor({4, 5}), testing::random_tensor({5})};
   CHECK_NOTHROW(testing::check_trace(*graph, arguments, {.reference = original.get()}));
   for (Device* device : devices()) CHECK_NOTHROW(testing::assert_kernels(*graph, arguments, 1, *device));

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "runtime/compile/executor.h"
-#include "runtime/compile/pipeline.h"
+#include "runtime/compile/write_out.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"
 #include "tests/support/catch.h"

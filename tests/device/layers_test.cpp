@@ -7,6 +7,7 @@
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"
 #include "tests/support/catch.h"
+#include "tests/support/skip.h"
 
 namespace braze::detail::test {
 namespace {
@@ -152,7 +153,7 @@ TEST_CASE("relu after a convolution keeps NaN and infinity") {
 }
 
 TEST_CASE("an infinite factor after a convolution is not folded into its weight", "[host]") {
-  if (!cpu::onednn::has_primitives()) return;
+  if (skipped(!cpu::onednn::has_primitives(), "oneDNN")) return;
   const auto graph = script("%x, %w, %s", "return mul(conv1d(x, w), s)");
   const Data arguments{tensor_of({1, 1, 2}, {1, 2}), tensor_of({1, 1, 2}, {-1, 3}),
                        tensor_of({1}, {HUGE_VAL})};
@@ -162,7 +163,7 @@ TEST_CASE("an infinite factor after a convolution is not folded into its weight"
 }
 
 TEST_CASE("a residual block is two library calls", "[host]") {
-  if (!cpu::onednn::has_primitives()) return;
+  if (skipped(!cpu::onednn::has_primitives(), "oneDNN")) return;
   const Data arguments = tensors("f32[1,16,6,6] f32[16,16,3,3] f32[16]");
   const auto graph =
       layer_for(arguments,

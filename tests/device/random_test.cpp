@@ -9,7 +9,7 @@
 #include "ir/graph/guard.h"
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"
-#include "runtime/compile/pipeline.h"
+#include "runtime/compile/write_out.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/random_program.h"
 #include "tests/support/catch.h"

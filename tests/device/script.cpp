@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "ir/text/parser.h"
+#include "tests/support/skip.h"
 
 namespace braze::detail::test {
 namespace {
@@ -128,8 +129,7 @@ const std::vector<Device*>& devices() {
     const char* variable = std::getenv("BRAZE_TEST_DEVICE");
     const std::string wanted = variable ? variable : "";
     std::vector<Device*> present = wanted == "cpu" ? std::vector{&cpu_device()} : testing::devices_present();
-    if (wanted != "cpu" && present.size() == 1)
-      fmt::print("SKIPPED: the CUDA back end: no GPU, or no NVRTC\n");
+    skipped(wanted == "cuda" && present.size() == 1, "NVRTC, and a GPU or the simulator");
     if (wanted == "cuda") present.erase(present.begin());
     return present;
   }();

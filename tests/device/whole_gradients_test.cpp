@@ -3,7 +3,7 @@
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"
 #include "runtime/compile/executor.h"
-#include "runtime/compile/pipeline.h"
+#include "runtime/compile/write_out.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/device/script.h"
 #include "tests/support/catch.h"
@@ -200,9 +200,9 @@ TEST_CASE("an assertion on data stops no gradient, and still fails") {
           = aten::_assert_async(%holds, %text))")}) {
     INFO(assertion);
     const auto graph = script("%x", assertion + "\nreturn mul(x, x)");
-    const Executor printed(parse_graph(to_string(*backward_graph(*graph, {pair_of(1, 2)}, {0}))));
+    const Executor printed(parse_graph(to_string(*derivative_graph(*graph, {pair_of(1, 2)}, {{0}}))));
     const Executor fused(parse_graph(to_string(*lower_through(
-        Stage::fuse, *backward_graph(*graph, {pair_of(1, 2)}, {0}), {pair_of(1, 2), pair_of(1, 1)}))));
+        Stage::fuse, *derivative_graph(*graph, {pair_of(1, 2)}, {{0}}), {pair_of(1, 2), pair_of(1, 1)}))));
     CHECK_THROWS_WITH(fused.call({pair_of(-1, 2), pair_of(1, 1)}), mentions("must be positive"));
     for (Device* device : devices()) {
       const auto gradient = [&](const Datum& x) {

@@ -5,7 +5,7 @@
 #include "ir/ops/builder/math.h"
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"
-#include "runtime/compile/pipeline.h"
+#include "runtime/compile/write_out.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/runtime/support.h"
 

@@ -348,10 +348,10 @@ TEST_CASE("guards survive printing, and say what they expected") {
   Type type = TensorType{DType::f32, {4, Type::unknown_size}, {1, 4}};
   Guards guards(*graph);
   guards.on_type(graph->input(0), type);
-  guards.on_value(graph->input(2), Scalar(true));
+  guards.add(graph->input(2), {.value = Scalar(true)});
   guards.on_overlap({graph->input(0)}, {graph->input(0), graph->input(1)});
   guards.on_overlap({graph->input(0), graph->input(1)}, graph->inputs());
-  guards.on_value(graph->input(2), std::string("mean"));
+  guards.add(graph->input(2), {.value = std::string("mean")});
   const auto parsed = parse_graph(to_string(*graph));
   const auto check = [&](int guard, const std::vector<Datum>& arguments) {
     check_guard(*std::next(parsed->nodes().begin(), guard), arguments, [](const TensorHandle& x) {

@@ -16,8 +16,8 @@
 #include "formats/files.h"
 #include "ir/base/error.h"
 #include "ir/text/parser.h"
+#include "runtime/compile/backward_call.h"
 #include "runtime/compile/executor.h"
-#include "runtime/compile/two_phase.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/exec/tensor.h"
 
@@ -93,12 +93,12 @@ void serve(const std::vector<std::string>& words) {
   const auto start = Clock::now();
   std::vector<Datum> results = flatten(function.call(arguments, cpu_device(), &report));
   const double first_call = seconds_since(start);
-  std::optional<TwoPhase> phases;
-  if (std::ranges::count(words, "two-calls") != 0) phases.emplace(function.graph(), arguments, wrt);
+  const bool phases = std::ranges::count(words, "two-calls") != 0;
   const auto both_ways = [&](Report* counts = nullptr) -> ResultsAndGradients {
     if (!phases) return function.call_with_gradients(arguments, wrt, cotangents, cpu_device(), counts);
-    const TwoPhase::Forward first = phases->forward(arguments, cpu_device(), counts);
-    return {first.results, phases->backward(first.saved, cotangents, cpu_device(), counts)};
+    std::vector<Datum> first;
+    const BackwardCall backward = function.call_forward(arguments, wrt, first, cpu_device(), counts);
+    return {first, backward.run(cotangents, counts)};
   };
   if (gradients) {
     for (const Datum& result : results)

@@ -1,4 +1,3 @@
-#include "runtime/compile/two_phase.h"
 #include "tools/cli/dot.h"
 #include "tools/cli/job.h"
 #include "tools/cli/text.h"
@@ -46,15 +45,15 @@ void print_piece(const Explanation& piece) {
 
 void print_saved(const Job& job) {
   try {
-    const TwoPhase phases(*job.graph, job.arguments.data, job.wrt(), job.settings.options);
-    fmt::print("saved for a separate backward call:{}\n", phases.saved().empty() ? " nothing" : "");
-    for (const TwoPhase::Saved& saved : phases.saved()) {
+    const auto all = saved_for_backward(*job.graph, job.arguments.data, job.wrt(), job.settings.options);
+    fmt::print("saved for a separate backward call:{}\n", all.empty() ? " nothing" : "");
+    for (const Saved& saved : all) {
       const bool is_tensor = saved.type.is_tensor();
       fmt::print("  {} : {}, {}\n", saved.name.empty() ? "a value" : "%" + saved.name,
                  is_tensor ? to_string(saved.type.tensor) : to_string(saved.type),
-                 saved.is_input ? "an input"
-                                : (is_tensor ? byte_size(saved.type.tensor.bytes()) : "a number") +
-                                      place(saved.location));
+                 saved.input >= 0 ? "an input"
+                                  : (is_tensor ? byte_size(saved.type.tensor.bytes()) : "a number") +
+                                        place(saved.location));
     }
   } catch (const Error& error) {
     fmt::print("there is no separate backward call: {}\n", error.message());

@@ -4,7 +4,7 @@
 #include <charconv>
 
 #include "formats/files.h"
-#include "runtime/compile/pipeline.h"
+#include "runtime/compile/write_out.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/cpu/product.h"
 #include "runtime/exec/tensor.h"

@@ -4,7 +4,7 @@
 #include "fuser/passes/registry.h"
 #include "fuser/passes/rule_set.h"
 #include "ir/ops/verifier.h"
-#include "runtime/compile/pipeline.h"
+#include "runtime/compile/write_out.h"
 #include "runtime/exec/tensor.h"
 #include "tools/cli/graph_file.h"
 #include "tools/cli/inputs.h"

@@ -1,4 +1,4 @@
-#include "runtime/compile/pipeline.h"
+#include "runtime/compile/write_out.h"
 #include "tools/cli/graph_file.h"
 #include "tools/cli/job.h"
 

@@ -58,6 +58,14 @@ Node* Builder::node(std::string_view kind, const std::vector<SsaValue*>& inputs)
   return node;
 }
 
+std::vector<Node*> Builder::nodes_from(Node* first) const {
+  std::vector<Node*> nodes;
+  if (!first) first = graph_.nodes().empty() ? &graph_.end() : &graph_.nodes().front();
+  for (Node* node = first; node != before_ && node != &graph_.end(); node = node->next())
+    nodes.push_back(node);
+  return nodes;
+}
+
 Expr Builder::make_constant(Type type, std::optional<Attribute> value) {
   Node* constant = graph_.insert(kinds::constant, before_);
   if (value) constant->set_attribute("value", std::move(*value));
@@ -77,6 +85,12 @@ Expr Builder::constant(const Shape& values) {
 }
 
 Expr Builder::constant(const std::string& text) { return make_constant(Kind::string, text); }
+
+Expr Builder::constant(std::shared_ptr<const Graph> function) {
+  const Expr made = make_constant(Datum(function).type(), std::nullopt);
+  made.value()->node()->set_attribute("Subgraph", std::move(function));
+  return made;
+}
 
 Expr Builder::none() {
   if (!none_) none_ = make_constant(Kind::none, std::nullopt).value();

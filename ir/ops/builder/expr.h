@@ -57,8 +57,6 @@ struct ExprOrNumber {
   Scalar number;
 };
 
-using Operand = ExprOrNumber;
-
 /// Whether a constant node is a parameter: a size, or a number derived from one. Kernels take parameters
 /// as arguments, so their source does not depend on them, and no pass merges or simplifies them by value.
 bool is_parameter(const Node& constant);
@@ -81,6 +79,9 @@ class Builder {
   /// New nodes go in front of `node`, or last if it is null.
   void insert_before(Node* node);
 
+  /// The nodes in front of where new ones go, starting at `first` if that is not null.
+  std::vector<Node*> nodes_from(Node* first) const;
+
   Expr wrap(SsaValue* value) { return {*this, value}; }
   Expr input(Type type, std::string name = {});
 
@@ -88,6 +89,7 @@ class Builder {
   Expr constant(Scalar value);
   Expr constant(const Shape& values);
   Expr constant(const std::string& text);
+  Expr constant(std::shared_ptr<const Graph> function);
   Expr none();
 
   /// A 0-dim tensor constant that holds `value.to(dtype)`, and promotes as a tensor.

@@ -34,16 +34,25 @@ Expr with_strides(Expr x, const Shape& strides) {
 
 Expr same(Expr x) { return x; }
 
+/// Even a constant gets a view of its own, which a traced derivative needs.
+Expr alias(Expr x) {
+  if (!is_floating(x.dtype())) return x;
+  return x.builder().primitive(Prim::permute, {x.value(), x.builder().constant(all_dims(x.rank())).value()},
+                               x.type());
+}
+
 Expr filled(Expr x, Expr value) { return full(x.builder(), x.sizes(), element(value, x.dtype()), x.dtype()); }
 
 /// A custom gradient; see autodiff/backward.h.
 Expr with_backward(const Args& args) {
   std::vector<SsaValue*> inputs;
-  for (size_t i = 0; i + 1 < args.size(); ++i) {
-    if (!args[i].is_tensor()) fail("needs tensors, and then the text of a graph");
+  for (size_t i = 0; i < args.size(); ++i) {
+    const Node* source = args[i] ? args[i].value()->node() : nullptr;
+    const bool is_function = source && source->kind == kinds::constant &&
+                             source->attribute<std::shared_ptr<const Graph>>("Subgraph");
+    if (i + 1 < args.size() ? !args[i].is_tensor() : !is_function) fail("needs tensors, and then a graph");
     inputs.push_back(args[i].value());
   }
-  inputs.push_back(args.builder().constant(args.get<std::string>(args.size() - 1)).value());
   return args.builder().primitive(Prim::with_gradient, inputs,
                                   TensorType::contiguous(args[0].dtype(), args[0].sizes()));
 }
@@ -63,7 +72,7 @@ void add_conversions(Registry& table) {
   table.view_or_self("aten::type_as(Tensor self, Tensor other)", to);
   table.view_or_self("aten::cpu(Tensor self)", same);
   table.view_or_self("aten::cuda(Tensor self)", same);
-  table.view("aten::alias(Tensor self)", same);
+  table.view("aten::alias(Tensor self)", alias);
   table.view_or_self("aten::requires_grad_(Tensor self, bool requires_grad=True)", same);
   table.view("aten::detach(Tensor self)", detach);
   table.alias("prim::data", "aten::detach");

@@ -1,4 +1,4 @@
-#include "runtime/compile/layout.h"
+#include "runtime/compile/lay_out.h"
 
 #include <algorithm>
 #include <bit>
@@ -6,7 +6,8 @@
 
 #include "fuser/group/prepare.h"
 #include "ir/ops/builder/indexing.h"
-#include "runtime/compile/lowering.h"
+#include "codegen/schedule/schedule.h"
+#include "runtime/compile/dump.h"
 #include "runtime/exec/arena.h"
 #include "runtime/exec/convolution.h"
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "codegen/schedule/schedule.h"
-#include "fuser/group/fuse.h"
+#include "codegen/schedule/kernel.h"
+#include "ir/graph/graph.h"
 #include "runtime/exec/device.h"
 
 namespace braze::detail {
@@ -34,9 +34,5 @@ struct Layout {
   std::vector<Address> outputs;
   int64_t scratch_bytes = 0;
 };
-
-/// `alignments` gives, for each input, the bytes that it is aligned to, up to 16.
-Layout lay_out(const Graph& graph, const Fusion& fusion, const std::vector<int>& alignments,
-               const Machine& machine);
 
 }  // namespace braze::detail

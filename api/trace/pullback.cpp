@@ -1,0 +1,106 @@
+#include <algorithm>
+
+#include "api/trace/trace.h"
+#include "api/trace/traced.h"
+#include "api/trace/variables.h"
+#include "runtime/compile/backward_call.h"
+
+namespace braze {
+namespace detail::api {
+
+struct PullbackState {
+  BackwardCall backward;
+  Datum gradients;  ///< How they are nested.
+};
+
+/// A function that is traced as one that will be differentiated, with the members to do that by as inputs.
+class ForwardPass final : public Traced {
+ public:
+  ForwardPass(std::shared_ptr<const Callable> base, const std::vector<Input>& wrt, Place place)
+      : Traced(place),
+        base_(std::move(base)),
+        place_(place),
+        variables_(find_variables(*base_, wrt, location)) {
+    inputs = base_->inputs;
+    options = base_->options;
+    optional_inputs = base_->optional_inputs;
+    for (const Variable& variable : variables_)
+      optional_inputs = std::min<size_t>(optional_inputs, std::ssize(inputs) - variable.position - 1);
+  }
+
+  Expr trace(const std::vector<Expr>& arguments) const override {
+    Trace inner(place_);
+    for (const Variable& variable : variables_)
+      if (variable.position < 0) inner.capture(base_->member(variable.name).value(), variable.name);
+    return inner.call_from_outer(base_->trace(arguments));
+  }
+
+  std::pair<Value, std::shared_ptr<const PullbackState>> call(std::span<const Value> given) const {
+    refuse_while_tracing("a call that gives a pullback", "Use vjp there");
+    check_count(given.size());
+    Arguments arguments{.count = given.size()};
+    std::vector<int> starts;
+    for (const Value& argument : given) {
+      starts.push_back(static_cast<int>(arguments.data.size()));
+      arguments.add(argument);
+    }
+    const std::vector<Datum> nested = arguments.nested();
+    const auto own = std::ssize(arguments.data);
+    const std::shared_ptr<const Binding> binding = bind(arguments);
+    const std::vector<Datum>& data = arguments.data;
+
+    std::vector<int> wrt;
+    std::vector<Datum> varied;
+    for (const Variable& variable : variables_) {
+      const Datum& value = varied.emplace_back(variable.position < 0 ? base_->member(variable.name).value()
+                                                                     : nested[variable.position]);
+      require_floating(variable, value, location);
+      const auto is_value = [&](const Datum& captured) { return captured.tensor() == value.tensor(); };
+      const auto start = variable.position < 0
+                             ? std::find_if(data.begin() + own, data.end(), is_value) - data.begin()
+                             : starts[variable.position];
+      for (size_t i = 0, count = flatten({value}).size(); i < count; ++i)
+        wrt.push_back(static_cast<int>(start + i));
+    }
+
+    std::vector<Datum> results;
+    BackwardCall backward = binding->executor->call_forward(data, wrt, results, device_for(data));
+    const Datum nesting = unflatten({as_one(std::move(varied))}, std::vector<Datum>(wrt.size()))[0];
+    return {to_value(unflatten({binding->results.value()}, results)[0]),
+            std::make_shared<PullbackState>(PullbackState{std::move(backward), nesting})};
+  }
+
+ private:
+  static detail::Device& device_for(const std::vector<Datum>& data) {
+    if (detail::Device* chosen = chosen_device()) return *chosen;
+    const auto tensor = std::ranges::find_if(data, &Datum::is_tensor);
+    return tensor == data.end() ? cpu_device() : detail::Tensor::device_of(*tensor);
+  }
+
+  std::shared_ptr<const Callable> base_;
+  Place place_;
+  std::vector<Variable> variables_;
+};
+
+}  // namespace detail::api
+
+Value Pullback::operator()(const Value& cotangent) const {
+  detail::api::refuse_while_tracing("a pullback", "Use vjp there");
+  if (!state_) detail::fail("this Pullback is empty: it was default-constructed or moved from");
+  const std::vector<detail::Datum> gradients =
+      state_->backward.run(detail::flatten({detail::api::to_datum(cotangent)}));
+  return detail::api::to_value(detail::unflatten({state_->gradients}, gradients)[0]);
+}
+
+WithPullback::WithPullback(const Function& function, const std::vector<Input>& wrt, Place place)
+    : forward_(std::make_shared<detail::api::ForwardPass>(detail::api::Access::inner(function), wrt, place)) {
+}
+
+std::pair<Value, Pullback> WithPullback::call(std::span<const Value> arguments) const {
+  if (!forward_) detail::fail("this WithPullback was moved from");
+  std::pair<Value, Pullback> made;
+  std::tie(made.first, made.second.state_) = forward_->call(arguments);
+  return made;
+}
+
+}  // namespace braze

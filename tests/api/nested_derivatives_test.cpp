@@ -1,0 +1,68 @@
+#include "tests/api/support.h"
+
+// A derivative is compiled as part of the function around it, and must still see only its own.
+
+namespace braze::test {
+namespace {
+
+TEST_CASE("a derivative counts only the uses that go through its own argument") {
+  const Tensor x = Tensor::of({2., 3.});
+  CHECK(near(jit([](Expr a) { return grad([](Expr p, Expr q) { return sum(p * q); })(a, a); })(x), {2, 3}));
+  const auto around = [](Expr a) { return sum(a * grad([&](Expr b) { return sum(a * b * b); })(a)); };
+  CHECK(near(grad(around)(x), {24, 54}));
+  const auto of_constant = [](Expr a) {
+    return a + grad([](Expr b) { return b * b * b; })(ones_like(sum(a)));
+  };
+  CHECK(near(jit(of_constant)(x), {5, 6}));
+  const Function three(
+      Graph::parse("graph(%x):\n  %c : Double() = prim::Constant[value={3}]()\n  return (%c)\n"));
+  CHECK(jit([&](Expr a) { return grad([](Expr b) { return b * b; })(three(a)); })(x).item() == 6);
+}
+
+TEST_CASE("a derivative is by the values that its argument had when it began") {
+  const auto squared_in_place = [](Expr t) {
+    t *= t;
+    return t * 1;
+  };
+  const auto f = jit([&](Expr a) {
+    a += 1;
+    const Expr gradient = std::get<1>(vjp(squared_in_place)(a, a));
+    a += 1;
+    return gradient;
+  });
+  const Tensor x = Tensor::of({1., 2.});
+  CHECK(near(f(x), {8, 18}));
+  CHECK(near(x, {5, 10}));
+
+  const auto past = [](Expr a) {
+    return grad([&](Expr b) {
+      a *= 2;
+      return sum(b * b);
+    })(a);
+  };
+  CHECK_ERROR(jit(past)(x), "shares memory");
+}
+
+TEST_CASE("a derivative that reads no size serves every size, and still checks its loss") {
+  const auto slope = grad([](Expr t) { return sum(t * t); });
+  CHECK(near(slope(Tensor::of({1., 2.})), {2, 4}));
+  const Growth growth;
+  CHECK(near(slope(Tensor::of({1., 2., 3.})), {2, 4, 6}));
+  CHECK(growth.traces() == 0);
+
+  const auto unsummed = grad([](Expr t) { return t * t; });
+  CHECK(near(unsummed(Tensor::of({3.})), {6}));
+  CHECK_ERROR(unsummed(Tensor::of({1., 2.})), "Double(2)");
+  const auto by_size = grad([](Expr t) { return sum(t) * t.size(0); });
+  CHECK(near(by_size(Tensor::of({1.})), {1}));
+  CHECK(near(by_size(Tensor::of({1., 1.})), {2, 2}));
+}
+
+TEST_CASE("a gradient that is asked to be contiguous is") {
+  const auto slope = grad([](Expr w, Expr t) { return sum(matmul(t, op("t", w))); });
+  const Tensor w = Tensor::full({2, 3}, 1), x = Tensor::full({4, 3}, 1);
+  CHECK(jit([&](Expr a, Expr b) { return op("contiguous", slope(a, b)); })(w, x).strides() == Shape{3, 1});
+}
+
+}  // namespace
+}  // namespace braze::test
