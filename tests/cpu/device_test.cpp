@@ -127,7 +127,6 @@ TEST_CASE("source depends on structure and not on sizes or names") {
   Kernel named = biased_exp(5, 100);
   named.body[2].name = named.buffers[0].name = "x\nunreachable";
   CHECK_THAT(source(named), mentions("%x?unreachable\n"));
-  if (lacks_llvm()) return;
   cpu_device().compile(biased_exp(9, 33));
   const int64_t before = cpu_device().compilations();
   cpu_device().compile(named);
@@ -144,7 +143,6 @@ TEST_CASE("source is vectorised for its target, with invariant values hoisted an
 }
 
 TEST_CASE("threads that compile one new kernel at once compile it once") {
-  if (lacks_llvm()) return;
   Kernel kernel = biased_exp(5, 100);
   kernel.name = "raced";
   const int64_t before = cpu_device().compilations();
@@ -155,7 +153,6 @@ TEST_CASE("threads that compile one new kernel at once compile it once") {
 }
 
 TEST_CASE("only lanes in range raise faults") {
-  if (lacks_llvm()) return;
   Sketch k(Schedule::pointwise, {70}, 1);
   const int zero = k.add({.code = Code::constant, .dtype = DType::i32});
   const int is_zero = k.apply(Pointwise::eq, {k.load(DType::i32, {0, {1}}), zero});
@@ -174,12 +171,10 @@ TEST_CASE("only lanes in range raise faults") {
 }
 
 TEST_CASE("outputs too large for the caches are right whatever their rows' alignment") {
-  if (lacks_llvm()) return;
   CHECK(large_kernel_works(4500, 1001));
 }
 
 TEST_CASE("the host's pool gets the large kernels, and small ones stay on the caller") {
-  if (lacks_llvm()) return;
   set_threads(3);
   set_parallel_for(counting_pool);
   CHECK(large_kernel_works(2, 100));
@@ -208,7 +203,6 @@ TEST_CASE("a thread that starts late finds its pieces done, and no item is done 
 }
 
 TEST_CASE("the child of a fork runs serially") {
-  if (lacks_llvm()) return;
   set_threads(2);
   auto works = [] { return large_kernel_works() && product_works(DType::f32, false, false, 1, 101, 90, 95); };
   REQUIRE(works());

@@ -34,7 +34,6 @@ int64_t mistakes(const Kernel& kernel, std::vector<float>& input, const Wanted& 
 }  // namespace
 
 TEST_CASE("short rows are packed into whole vectors, whatever the operands' layouts") {
-  if (lacks_llvm()) return;
   constexpr int64_t rows = 101;
   const std::vector<IsaName> isas = supported_isas();
   for (int64_t columns = 2; columns <= 8; ++columns) {
@@ -54,7 +53,6 @@ TEST_CASE("short rows are packed into whole vectors, whatever the operands' layo
 }
 
 TEST_CASE("rows that start anywhere in a cache line are stored past the caches") {
-  if (lacks_llvm()) return;
   constexpr int64_t rows = 2053, columns = 2051;
   std::vector<float> x = counting(rows * columns);
 
@@ -74,7 +72,6 @@ TEST_CASE("rows that start anywhere in a cache line are stored past the caches")
 }
 
 TEST_CASE("large transposes are right in square tiles and in wide ones") {
-  if (lacks_llvm()) return;
   const Shape sizes =
       GENERATE(Shape{3, 201, 1777}, Shape{2, 1024, 2064}, Shape{2, 1201, 451}, Shape{2, 1301, 1333});
   const int64_t rows = sizes[1], columns = sizes[2], matrix = rows * columns;
@@ -98,7 +95,6 @@ TEST_CASE("large transposes are right in square tiles and in wide ones") {
 }
 
 TEST_CASE("the code for main memory gives the same bits as the code for the caches") {
-  if (lacks_llvm()) return;
   constexpr int64_t length = 3001, few = 67, many = 35 * few;
   using Describe = Sketch (*)(int64_t rows);
   const Describe describe = GENERATE(
@@ -155,7 +151,6 @@ TEST_CASE("the code for main memory gives the same bits as the code for the cach
 
 #if defined(__x86_64__)
 TEST_CASE("wide vectors are spilled to an aligned stack") {
-  if (lacks_llvm()) return;
   // Each partial sum is used again at the end, so they outnumber the registers.
   Sketch k(Schedule::pointwise, {4096}, 1);
   std::vector<int> sums{k.load(DType::f32, k.dense())};
@@ -173,7 +168,6 @@ TEST_CASE("wide vectors are spilled to an aligned stack") {
 #endif
 
 TEST_CASE("columns are reduced in bands of one row and of several, across blocks and boxes") {
-  if (lacks_llvm()) return;
   const auto [rows, columns] =
       GENERATE(std::pair<int64_t, int64_t>(263, 4133), std::pair<int64_t, int64_t>(101, 4133));
   Sketch k(Schedule::column, {columns, rows}, 1);
@@ -185,7 +179,6 @@ TEST_CASE("columns are reduced in bands of one row and of several, across blocks
 }
 
 TEST_CASE("arithmetic on bfloat16 keeps NaNs and rounds to even where the test for NaN is left out") {
-  if (lacks_llvm()) return;
   std::vector<uint16_t> all(1 << 16), results(all.size());
   std::iota(all.begin(), all.end(), 0);
   const auto widened = [](uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); };

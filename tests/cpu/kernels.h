@@ -13,11 +13,6 @@ namespace braze::detail::cpu::testing {
 
 using namespace braze::detail::sketch;
 
-inline bool lacks_llvm() {
-  if (!jit_available()) WARN("not run: " << llvm::component().detail);
-  return !jit_available();
-}
-
 /// With `split`, the kernel claims to be so costly that even a small one is shared among threads.
 inline std::shared_ptr<Launcher> compile_for(const Target& target, const Kernel& kernel, bool split = false) {
   static Allocator scratch;

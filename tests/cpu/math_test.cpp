@@ -90,13 +90,11 @@ int wrong_casts(Isa isa, const std::vector<uint8_t>& input, DType from, DType to
 }  // namespace
 
 TEST_CASE("inlined functions keep their error bounds, ranges and special values") {
-  if (lacks_llvm()) return;
   check_accuracy<float>();
   check_accuracy<double>();
 }
 
 TEST_CASE("functions of two floats agree with the C library, special cases included") {
-  if (lacks_llvm()) return;
   std::vector<float> inputs = samples<float>();
   inputs.resize(400);
   inputs.insert(inputs.end(), {3, -3, 7, -7});
@@ -122,7 +120,6 @@ TEST_CASE("functions of two floats agree with the C library, special cases inclu
 }
 
 TEST_CASE("a function gives the same bits in a vector, in the tail and hoisted as a scalar") {
-  if (lacks_llvm()) return;
   std::vector<float> inputs = samples<float>();
   inputs.resize(1000);
   constexpr int columns = 67;
@@ -143,7 +140,6 @@ TEST_CASE("a function gives the same bits in a vector, in the tail and hoisted a
 }
 
 TEST_CASE("halves convert exactly, with and without the processor's help") {
-  if (lacks_llvm()) return;
   // Every half; and every pattern of a float's upper half, over ties and their neighbours.
   std::vector<uint8_t> halves, floats;
   for (int upper = 0; upper < 1 << 16; ++upper) {
@@ -163,7 +159,6 @@ TEST_CASE("halves convert exactly, with and without the processor's help") {
 }
 
 TEST_CASE("long float sums stay accurate") {
-  if (lacks_llvm()) return;
   constexpr int64_t count = 1 << 22;
   std::vector<float> tenths(2 * count, 0.1F);
   for (const Schedule schedule : {Schedule::row, Schedule::column}) {

@@ -7,7 +7,6 @@
 namespace braze::detail::cpu::testing {
 
 TEST_CASE("every schedule is right for any layout, instruction set and number of threads") {
-  if (lacks_llvm()) return;
   set_parallel_for([](int count, Task task, void* context) {
     while (count-- > 0) task(context, count);
   });

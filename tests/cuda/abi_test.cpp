@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "tests/support/catch.h"
+#include "tests/support/skip.h"
 
 #if __has_include(<cuda.h>) && __has_include(<nvrtc.h>) && __has_include(<cublas_v2.h>) && \
     __has_include(<crt/host_defines.h>)
@@ -131,6 +132,6 @@ TEST_CASE("each function has the symbol and the type that its header gives it", 
 }  // namespace braze::detail::cuda
 #else
 TEST_CASE("each function has the symbol and the type that its header gives it", "[abi]") {
-  fmt::print("SKIPPED: this test needs the CUDA toolkit's headers\n");
+  skipped(true, "the CUDA toolkit's headers");
 }
 #endif

@@ -6,11 +6,6 @@
 
 namespace braze::detail::cuda::testing {
 
-bool skipped(bool missing, const char* what) {
-  if (missing) fmt::print("SKIPPED: this test needs {}\n", what);
-  return missing;
-}
-
 bool lacks_nvrtc() { return skipped(!nvrtc_available(), "NVRTC"); }
 bool lacks_gpu() { return lacks_nvrtc() || skipped(device_count() == 0, "a GPU or the simulator"); }
 bool lacks_simulator() { return lacks_gpu() || skipped(!SIMULATOR(gpusimSet), "the simulator"); }

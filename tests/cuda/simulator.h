@@ -8,13 +8,13 @@
 #include "runtime/cuda/cuda.h"
 #include "tests/gpusim/gpusim.h"
 #include "tests/support/sketch.h"
+#include "tests/support/skip.h"
 
 namespace braze::detail::cuda::testing {
 
 using namespace braze::detail::sketch;
 
 /// Each says, if it returns true, that the test is skipped and why.
-bool skipped(bool missing, const char* what);
 bool lacks_nvrtc();
 bool lacks_gpu();
 bool lacks_simulator();
