@@ -22,43 +22,16 @@ namespace {
   fail_at(in_file(name), "cannot {} the file: {}", verb, cause);
 }
 
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) ::close(number_);
-  }
-
-  int get() const { return number_; }
-
-  bool write(std::string_view bytes) const {
-    if (number_ < 0) return false;
-    while (!bytes.empty()) {
-      const ssize_t count = ::write(number_, bytes.data(), bytes.size());
-      if (count < 0 && errno != EINTR) return false;
-      if (count > 0) bytes.remove_prefix(count);
-    }
-    return true;
-  }
-
-  /// Waits until what was written is on the disk. Some file systems have no way to.
-  bool sync() const { return ::fsync(number_) == 0 || errno == EINVAL; }
-
-  /// Some file systems report a full disk only now.
-  bool close() { return ::close(std::exchange(number_, -1)) == 0; }
-
- private:
-  int number_;
-};
+/// Waits until what was written is on the disk. Some file systems have no way to.
+bool sync(const Descriptor& file) { return ::fsync(file.get()) == 0 || errno == EINVAL; }
 
 /// Calls `create` with new names in the folder of `target` until one is free. Empty if it fails otherwise.
 template <class Create>
 std::string create_beside(const std::string& target, Create create) {
   static std::atomic<unsigned> serial = 0;
   while (true) {
-    std::string name = fmt::format("{}.braze-{}-{}.tmp", folder_of(target), ::getpid(), serial++);
+    std::string name =
+        fmt::format("{}{}{}-{}.tmp", folder_of(target), PendingFile::draft_prefix, ::getpid(), serial++);
     if (create(name.c_str())) return name;
     if (errno != EEXIST) return {};
   }
@@ -86,20 +59,33 @@ std::string follow_links(const std::string& path) {
 
 }  // namespace
 
-std::string display_name(const std::string& path) { return path == "-" ? "<stdin>" : path; }
-
-std::string read_file(const std::string& path) {
-  const std::string name = display_name(path);
-  const Descriptor file(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+int64_t Descriptor::size() const {
   struct stat status{};
-  if (file.get() < 0 || ::fstat(file.get(), &status) != 0) fail_to("read", name);
-  const bool regular = S_ISREG(status.st_mode);
+  return ::fstat(number_, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
+}
+
+bool Descriptor::write(std::string_view bytes) const {
+  if (number_ < 0) return false;
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(number_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) return false;
+    if (count > 0) bytes.remove_prefix(count);
+  }
+  return true;
+}
+
+bool Descriptor::close() { return number_ >= 0 && ::close(std::exchange(number_, -1)) == 0; }
+
+std::string Descriptor::read(const std::string& name) const {
+  if (number_ < 0) fail_to("read", name);
+  const int64_t length = size();
+  const bool regular = length >= 0;
   try {
     std::string bytes;
-    if (regular) bytes.reserve(status.st_size);
+    if (regular) bytes.reserve(length);
     while (true) {
       char buffer[1 << 16];
-      const ssize_t count = ::read(file.get(), buffer, sizeof buffer);
+      const ssize_t count = ::read(number_, buffer, sizeof buffer);
       if (count == 0) return bytes;
       if (count < 0 && errno != EINTR) fail_to("read", name);
       if (count > 0 && !regular && bytes.size() + count > limits::stream_bytes)
@@ -110,6 +96,14 @@ std::string read_file(const std::string& path) {
   } catch (const std::bad_alloc&) {
     fail_at(in_file(name), "cannot read the file: it does not fit in memory");
   }
+}
+
+std::string display_name(const std::string& path) { return path == "-" ? "<stdin>" : path; }
+
+std::string read_file(const std::string& path) {
+  const std::string name = display_name(path);
+  return Descriptor(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC))
+      .read(name);
 }
 
 FileIdentity FileIdentity::of(const std::string& path, bool is_written) {
@@ -123,7 +117,7 @@ FileIdentity FileIdentity::of(const std::string& path, bool is_written) {
 }
 
 PendingFile::PendingFile(std::string path, std::string_view bytes)
-    : path_(std::move(path)), target_(follow_links(path_)) {
+    : folder_(AT_FDCWD), syncs_(true), path_(std::move(path)), target_(follow_links(path_)) {
   struct stat status{};
   const bool exists = target_ != "-" && ::stat(target_.c_str(), &status) == 0;
   if (exists && S_ISDIR(status.st_mode)) {
@@ -135,46 +129,58 @@ PendingFile::PendingFile(std::string path, std::string_view bytes)
     return;
   }
   if (exists && ::access(target_.c_str(), W_OK) != 0) fail_to("write", path_);
+  write_draft(bytes, exists ? std::optional(status.st_mode & 0777) : std::nullopt);
+}
 
+PendingFile::PendingFile(const Descriptor& folder, const std::string& name, std::string_view bytes)
+    : folder_(folder.get()), syncs_(false), path_(name), target_(name) {
+  write_draft(bytes, 0600);
+}
+
+void PendingFile::write_draft(std::string_view bytes, std::optional<unsigned> mode) {
+  const auto create = [&](const char* name, int flags) {
+    return Descriptor(::openat(folder_, name, O_WRONLY | O_CLOEXEC | flags, mode.value_or(0666)));
+  };
+  const auto fill = [&](const Descriptor& file) {
+    if (mode) ::fchmod(file.get(), *mode);
+    return file.write(bytes) && (!syncs_ || sync(file));
+  };
   // Where the file system allows it, the file gets a name only once it is whole: a kill leaves nothing
   // behind.
-  int number = ::open((folder_of(target_) + ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
-  if (const Descriptor file(number); number >= 0) {
-    if (exists) ::fchmod(number, status.st_mode & 0777);
-    if (!file.write(bytes) || !file.sync()) fail_to("write", path_);
-    const std::string nameless = fmt::format("/proc/self/fd/{}", number);
+  if (const Descriptor file = create((folder_of(target_) + ".").c_str(), O_TMPFILE)) {
+    if (!fill(file)) fail_to("write", path_);
+    const std::string nameless = fmt::format("/proc/self/fd/{}", file.get());
     temporary_ = create_beside(target_, [&](const char* name) {
-      return ::linkat(AT_FDCWD, nameless.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+      return ::linkat(AT_FDCWD, nameless.c_str(), folder_, name, AT_SYMLINK_FOLLOW) == 0;
     });
     if (!temporary_.empty()) return;
   }
 
-  temporary_ = create_beside(target_, [&](const char* name) {
-    return (number = ::open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) >= 0;
-  });
-  if (number < 0) fail_to("write", path_);
-  Descriptor named(number);
-  if (exists) ::fchmod(number, status.st_mode & 0777);
-  if (!named.write(bytes) || !named.sync() || !named.close()) {
+  Descriptor named;
+  temporary_ =
+      create_beside(target_, [&](const char* name) { return bool(named = create(name, O_CREAT | O_EXCL)); });
+  if (!named) fail_to("write", path_);
+  if (!fill(named) || !named.close()) {
     const int cause = errno;
-    ::unlink(temporary_.c_str());
+    ::unlinkat(folder_, temporary_.c_str(), 0);
     errno = cause;
     fail_to("write", path_);
   }
 }
 
 PendingFile::~PendingFile() {
-  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+  if (!temporary_.empty()) ::unlinkat(folder_, temporary_.c_str(), 0);
 }
 
 void PendingFile::commit() {
   if (!temporary_.empty()) {
-    if (::rename(temporary_.c_str(), target_.c_str()) != 0) fail_to("write", path_);
+    if (::renameat(folder_, temporary_.c_str(), folder_, target_.c_str()) != 0) fail_to("write", path_);
     temporary_.clear();
+    if (!syncs_) return;
     // The new name lasts once its folder is synced. A folder that may not be read cannot be, and then a power
     // cut leaves the old file or the new.
     const Descriptor folder(::open((folder_of(target_) + ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (folder.get() >= 0 && !folder.sync()) fail_to("sync", path_);
+    if (folder && !sync(folder)) fail_to("sync", path_);
     return;
   }
   const bool is_stdout = target_ == "-" || target_ == "/dev/fd/1" || target_ == "/proc/self/fd/1";

@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
@@ -21,6 +20,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "formats/files.h"
+#include "ir/base/error.h"
 #include "runtime/cache/caches.h"
 
 // An entry is a file named by its key's digest: the digest of its name and payload together, then the
@@ -36,41 +37,6 @@ constexpr int64_t block = 4096;
 constexpr const char* ledger_name = "ledger";
 
 int64_t blocks_of(int64_t bytes) { return (bytes + block - 1) / block; }
-
-class File {
- public:
-  explicit File(int descriptor = -1) : descriptor_(descriptor) {}
-  File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
-  File& operator=(File&& other) noexcept {
-    std::swap(descriptor_, other.descriptor_);
-    return *this;
-  }
-  ~File() {
-    if (*this) close(descriptor_);
-  }
-
-  explicit operator bool() const { return descriptor_ >= 0; }
-  int get() const { return descriptor_; }
-  /// Negative unless it is an ordinary file.
-  int64_t size() const {
-    struct stat status{};
-    return fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
-  }
-
-  /// Repeats `call`, which is read or write, until it has done all the bytes.
-  template <class Call, class Byte>
-  bool transfer(Call call, Byte* bytes, size_t count) const {
-    for (size_t done = 0; done < count;) {
-      const ssize_t step = call(descriptor_, bytes + done, count - done);
-      if (step == 0 || (step < 0 && errno != EINTR)) return false;
-      done += std::max<ssize_t>(step, 0);
-    }
-    return true;
-  }
-
- private:
-  int descriptor_;
-};
 
 std::string variable(const char* name) {
   // A program with borrowed privileges must not load code from a place that its caller chose.
@@ -92,9 +58,9 @@ struct Entry {
 };
 
 /// The open folder. Entries are machine code, so it is used only if nobody else can write to it.
-class Folder {
+class CacheFolder {
  public:
-  explicit Folder(bool create) {
+  explicit CacheFolder(bool create) {
     std::string root = variable("BRAZE_CACHE");
     if (root.empty() && variable("XDG_CACHE_HOME").starts_with('/'))
       root = variable("XDG_CACHE_HOME") + "/braze";
@@ -109,28 +75,26 @@ class Folder {
 
   explicit operator bool() const { return static_cast<bool>(file_); }
 
-  std::optional<std::string> load(const std::string& name) const {
-    const File file = open(name, O_RDONLY);
+  std::optional<std::string> load(const std::string& name) const try {
+    const Descriptor file = open(name, O_RDONLY);
     const int64_t size = file.size();
     if (size < int64_t{digits} || size > cache_limits().disk_bytes) return std::nullopt;
-    std::string bytes(size, '\0');
-    if (!file.transfer(read, bytes.data(), bytes.size())) return std::nullopt;
+    std::string bytes = file.read(name);
     const std::string checksum = bytes.substr(0, digits);
     if (digest(bytes.replace(0, digits, name)) != checksum) return std::nullopt;
     futimens(file.get(), nullptr);
     return bytes.substr(digits);
+  } catch (const Error&) {
+    return std::nullopt;
   }
 
   void store(const std::string& name, const std::string& payload) const {
     const std::string bytes = digest(name + payload) + payload;
     if (std::ssize(bytes) > largest_file() || !make_room(blocks_of(std::ssize(bytes)))) return;
-    const std::string draft =
-        fmt::format("{}.{}.{}", name, getpid(), std::chrono::steady_clock::now().time_since_epoch().count());
-    const File file = open(draft, O_WRONLY | O_CREAT | O_EXCL);
-    if (!file) return;
-    if (!file.transfer(write, bytes.data(), bytes.size()) ||
-        renameat(file_.get(), draft.c_str(), file_.get(), name.c_str()) != 0)
-      remove(draft);
+    try {
+      PendingFile(file_, name, bytes).commit();
+    } catch (const Error&) {  // The entry is made again when it is next wanted.
+    }
   }
 
   /// Drafts too, so that those of killed writers are counted, and go in their turn.
@@ -140,7 +104,8 @@ class Folder {
     while (const dirent* item = listing ? readdir(listing.get()) : nullptr) {
       const std::string name = item->d_name;
       struct stat status{};
-      if (std::min(name.find_first_not_of("0123456789abcdef"), name.size()) == digits &&
+      const bool has_digest = std::min(name.find_first_not_of("0123456789abcdef"), name.size()) == digits;
+      if ((has_digest || name.starts_with(PendingFile::draft_prefix)) &&
           fstatat(file_.get(), item->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
         found.push_back({name, status.st_size, {status.st_mtim.tv_sec, status.st_mtim.tv_nsec}});
     }
@@ -156,9 +121,9 @@ class Folder {
  private:
   void open_folder(bool create) {
     const auto attempt = [&] {
-      return File(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+      return Descriptor(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
     };
-    File file = attempt();
+    Descriptor file = attempt();
     if (!file && errno == ENOENT) {
       if (!create) return;
       std::filesystem::path made;
@@ -176,15 +141,15 @@ class Folder {
       file_ = std::move(file);
   }
 
-  File open(const std::string& name, int flags) const {
-    return File(openat(file_.get(), name.c_str(), flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
+  Descriptor open(const std::string& name, int flags) const {
+    return Descriptor(openat(file_.get(), name.c_str(), flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
   }
 
   /// Enters `blocks` in the ledger. If they do not fit, first drops the entries that were used longest ago,
   /// with a quarter to spare so that the folder is seldom listed.
   bool make_room(int64_t blocks) const {
     const int64_t most = std::min(cache_limits().disk_bytes / block, largest_file() / 2);
-    const File ledger = open(ledger_name, O_WRONLY | O_CREAT | O_APPEND);
+    const Descriptor ledger = open(ledger_name, O_WRONLY | O_CREAT | O_APPEND);
     const int64_t counted = ledger.size();
     if (counted < 0 || blocks > most) return false;
     if (counted == 0 || counted + blocks > most) {
@@ -196,10 +161,10 @@ class Folder {
         if (remove(entry->name)) total -= blocks_of(entry->bytes);
       if (total + blocks > most || ftruncate(ledger.get(), total) != 0) return false;
     }
-    return ledger.transfer(write, std::string(blocks, '\0').data(), blocks);
+    return ledger.write(std::string(blocks, '\0'));
   }
 
-  File file_;
+  Descriptor file_;
 };
 
 }  // namespace
@@ -211,7 +176,7 @@ std::string digest(std::string_view text) {
 
 std::string fetch(std::string_view key, const std::function<std::string()>& make) {
   if (cache_limits().disk_bytes == 0) return make();
-  const Folder folder(/*create=*/true);
+  const CacheFolder folder(/*create=*/true);
   if (!folder) return make();
   const std::string name = digest(key);
   if (std::optional<std::string> found = folder.load(name)) {
@@ -224,7 +189,7 @@ std::string fetch(std::string_view key, const std::function<std::string()>& make
 }
 
 Summary summarise() {
-  const Folder folder(/*create=*/false);
+  const CacheFolder folder(/*create=*/false);
   Summary summary{folder.path, folder.problem};
   for (const Entry& entry : folder.entries()) {
     summary.entries += entry.name.size() == digits;
@@ -234,7 +199,7 @@ Summary summarise() {
 }
 
 Summary clear() {
-  if (const Folder folder(/*create=*/false); folder) {
+  if (const CacheFolder folder(/*create=*/false); folder) {
     for (const Entry& entry : folder.entries()) folder.remove(entry.name);
     folder.remove(ledger_name);
   }

@@ -107,7 +107,8 @@ TEST_CASE("an entry is private, and serves only its key and only when whole", "[
 TEST_CASE("the disk cache is bounded, and keeps what is used", "[host]") {
   const TemporaryCache cache({.disk_bytes = 20 * 4096});
   is_made("hot");
-  std::ofstream(cache.entry("abandoned").string() + ".1.2") << "a killed writer's draft";
+  const fs::path abandoned = cache.folder / ".braze-1-2.tmp";
+  std::ofstream(abandoned) << "a killed writer's draft";
   for (int i = 0; i < 40; ++i) {
     for (const fs::path& file : fs::directory_iterator(cache.folder))
       fs::last_write_time(file, fs::last_write_time(file) - std::chrono::seconds(1));
@@ -117,7 +118,7 @@ TEST_CASE("the disk cache is bounded, and keeps what is used", "[host]") {
   }
   CHECK_FALSE(is_made("39"));
   CHECK(is_made("0"));
-  CHECK_FALSE(fs::exists(cache.entry("abandoned").string() + ".1.2"));
+  CHECK_FALSE(fs::exists(abandoned));
 
   std::ofstream(cache.folder / "notes.txt") << "not an entry";
   CHECK(disk_cache::clear().bytes == 0);
