@@ -12,9 +12,6 @@
 namespace braze::detail::cpu {
 namespace {
 
-/// Outputs larger than this would be gone from the caches before anything read them.
-constexpr int64_t streamed_bytes = int64_t{16} << 20;
-
 Reg to_memory(const Reg& value) {
   return value.type.element == Element::i1 ? convert("zext", value, Element::i8) : value;
 }
@@ -67,23 +64,22 @@ void prefetch(const Reg& pointer, int bytes) {
   }
 }
 
-Access::Access(const Kernel& kernel, Writer& writer, Program& program)
+bool stores_past_caches(const Kernel& kernel) {
+  constexpr int64_t most_cached_bytes = int64_t{16} << 20;
+  int64_t bytes = 0;
+  for (const Instr& instr : kernel.body)
+    if (instr.code == Code::store) bytes += instr.at.points(kernel.sizes) * size_of(instr.dtype);
+  return bytes > most_cached_bytes;
+}
+
+Accessor::Accessor(const Kernel& kernel, Writer& writer, Source& source, bool is_narrow)
     : indices(kernel.sizes.size()),
       kernel_(kernel),
       w_(writer),
-      program_(program),
-      offset_element_(fits_32_bits(kernel) ? Element::i32 : Element::i64) {
-  int64_t bytes = 0;
-  for (const Instr& instr : kernel.body) {
-    if (instr.code != Code::store) continue;
-    int64_t elements = 1;
-    for (size_t a = 0; a < kernel.sizes.size(); ++a) elements *= instr.at.strides[a] ? kernel.sizes[a] : 1;
-    bytes += elements * size_of(instr.dtype);
-  }
-  stream_ = bytes > streamed_bytes;
-}
+      source_(source),
+      offset_element_(is_narrow ? Element::i32 : Element::i64) {}
 
-Reg Access::argument(Element element, const std::string& name, std::string_view array, int index) {
+Reg Accessor::argument(Element element, const std::string& name, std::string_view array, int index) {
   if (w_.is_at_entry(name)) return w_.named(element, "%" + name);
   const std::string type = RegType{element}.text();
   const Reg at = w_.at_entry(Element::ptr, name + ".at",
@@ -92,50 +88,60 @@ Reg Access::argument(Element element, const std::string& name, std::string_view 
   return w_.at_entry(element, name, fmt::format("load {}, {}", type, at.typed()));
 }
 
-Reg Access::parameter(const std::string& name, int64_t value) {
-  const auto [entry, added] = parameters_.emplace(name, program_.parameters.size());
-  if (added) program_.parameters.push_back(value);
-  return argument(Element::i64, name, "parameters", entry->second);
+Reg Accessor::parameter(const std::string& name, Formula formula) {
+  return argument(Element::i64, name, "parameters", source_.parameters.add(name, std::move(formula)));
 }
 
-Reg Access::scalar(int slot) {
+Reg Accessor::scalar(int slot) {
   const DType dtype = kernel_.scalars[slot];
   const Reg value = argument(stored_element_of(dtype), fmt::format("scalar{}", slot), "scalars", slot);
   return dtype == DType::boolean ? value != 0 : value;
 }
 
-Reg Access::size(int axis) { return parameter(fmt::format("size{}", axis), kernel_.sizes[axis]); }
-Reg Access::begin(int axis) { return argument(Element::i64, fmt::format("begin{}", axis), "box", 2 * axis); }
-Reg Access::end(int axis) { return argument(Element::i64, fmt::format("end{}", axis), "box", 2 * axis + 1); }
+Reg Accessor::size(int axis) {
+  return parameter(fmt::format("size{}", axis), [axis](const Kernel& k) { return k.sizes[axis]; });
+}
+Reg Accessor::begin(int axis) {
+  return argument(Element::i64, fmt::format("begin{}", axis), "box", 2 * axis);
+}
+Reg Accessor::end(int axis) {
+  return argument(Element::i64, fmt::format("end{}", axis), "box", 2 * axis + 1);
+}
 
-Reg Access::scratch(const std::string& name, int64_t bytes) {
-  const bool known = parameters_.contains(name + ".offset");
-  const Reg offset = parameter(name + ".offset", program_.scratch_bytes);
-  if (!known) program_.scratch_bytes += (bytes + line_bytes - 1) / line_bytes * line_bytes;
+Reg Accessor::scratch(const std::string& name, const Formula& bytes) {
+  if (w_.is_at_entry(name)) return w_.named(Element::ptr, "%" + name);
+  const Reg offset = parameter(name + ".offset", source_.scratch_bytes);
+  source_.scratch_bytes = [before = source_.scratch_bytes, bytes](const Kernel& k) {
+    return before(k) + ceil_div(bytes(k), line_bytes) * line_bytes;
+  };
   return w_.at_entry(Element::ptr, name, "getelementptr i8, ptr %scratch, " + offset.typed());
 }
 
-const Shape& Access::strides(int i) const {
+Reg Accessor::scratch(const std::string& name, int64_t bytes) {
+  return scratch(name, [bytes](const Kernel&) { return bytes; });
+}
+
+const Shape& Accessor::strides(int i) const {
   const auto found = redirections_.find(i);
   return found == redirections_.end() ? kernel_.body[i].at.strides : found->second.strides;
 }
 
-void Access::redirect(int i, const Reg& base, const Shape& strides) { redirections_[i] = {base, strides}; }
+void Accessor::redirect(int i, const Reg& base, const Shape& strides) { redirections_[i] = {base, strides}; }
 
-Reg Access::stride(int i, int axis) {
+Reg Accessor::stride(int i, int axis) {
   const int64_t value = strides(i)[axis];
   if (std::abs(value) <= 1 || redirections_.contains(i)) return w_.constant(Element::i64, value);
-  return parameter(fmt::format("v{}.stride{}", i, axis), value);
+  return parameter(fmt::format("v{}.stride{}", i, axis),
+                   [i, axis](const Kernel& k) { return k.body[i].at.strides[axis]; });
 }
 
-Reg Access::address(int i) {
+Reg Accessor::address(int i) {
   const Instr& instr = kernel_.body[i];
-  const bool in_memory = instr.code == Code::load || instr.code == Code::store;
   const Element element = stored_element_of(instr.dtype);
   Reg& start = starts_[i];
   if (!start) {
-    start = parameter(fmt::format("v{}.offset", i), instr.at.offset);
-    if (in_memory) {
+    start = parameter(fmt::format("v{}.offset", i), [i](const Kernel& k) { return k.body[i].at.offset; });
+    if (instr.is_access()) {
       const Reg buffer = argument(Element::ptr, fmt::format("buffer{}", instr.slot), "buffers", instr.slot);
       start = w_.at_entry(
           Element::ptr, fmt::format("v{}.start", i),
@@ -147,21 +153,21 @@ Reg Access::address(int i) {
   for (int axis = 0; axis < indices.size(); ++axis) {
     if (!indices[axis] || strides(i)[axis] == 0) continue;
     const Reg step = strides(i)[axis] == 1 ? indices[axis] : indices[axis] * stride(i, axis);
-    at = in_memory ? advance(at, element, step) : at + step;
+    at = instr.is_access() ? advance(at, element, step) : at + step;
   }
   return at;
 }
 
-bool Access::varies_across_lanes(int i) const {
+bool Accessor::varies_across_lanes(int i) const {
   return lanes.axis >= 0 &&
          (strides(i)[lanes.axis] != 0 || (lanes.columns > 1 && strides(i)[lanes.axis + 1] != 0));
 }
 
-bool Access::has_short_stride(int i, int axis) const {
-  return std::abs(strides(i)[axis]) <= (kernel_.sizes[axis] >= many_rows ? longest_short_stride : 1);
+bool Accessor::has_short_stride(int i, int axis) const {
+  return std::abs(strides(i)[axis]) <= longest_short_stride;
 }
 
-std::optional<Access::Window> Access::window(int i, int part) const {
+std::optional<Accessor::Window> Accessor::window(int i, int part) const {
   const int64_t across = lanes.columns > 1 ? strides(i)[lanes.axis + 1] : 0;
   if (!has_short_stride(i, lanes.axis) || std::abs(across) > longest_short_stride) return std::nullopt;
   Window window;
@@ -179,7 +185,7 @@ std::optional<Access::Window> Access::window(int i, int part) const {
   return window;
 }
 
-Reg Access::window_mask(const Window& window, const Reg& mask) {
+Reg Accessor::window_mask(const Window& window, const Reg& mask) {
   const auto length =
       static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(window.length, lanes.width)));
   std::vector<int64_t> picks = owners(window.offsets, length, lanes.width);
@@ -194,7 +200,7 @@ Reg Access::window_mask(const Window& window, const Reg& mask) {
                   : pick_lanes(mask, w_.broadcast(w_.constant(Element::i1, false), lanes.width), picks);
 }
 
-Reg Access::part_address(int i, int part) {
+Reg Accessor::part_address(int i, int part) {
   const Element element = stored_element_of(kernel_.body[i].dtype);
   const int64_t steps = lanes.first_row(part);
   const Reg first = address(i);
@@ -203,7 +209,7 @@ Reg Access::part_address(int i, int part) {
   return advance(first, element, stride(i, lanes.axis) * steps);
 }
 
-Reg Access::lane_offsets(int i, int part) {
+Reg Accessor::lane_offsets(int i, int part) {
   auto along = [&](int axis, auto step_of) {
     std::vector<int64_t> steps(lanes.width);
     for (int lane = 0; lane < lanes.width; ++lane) steps[lane] = step_of(lanes.point(part, lane));
@@ -215,22 +221,23 @@ Reg Access::lane_offsets(int i, int part) {
   return rows + along(lanes.axis + 1, [&](int point) { return point % lanes.columns; });
 }
 
-Reg Access::shift(int i, const Regs& values) {
+Reg Accessor::shift(int i, const Regs& values) {
   const std::vector<Indirect>& terms = kernel_.body[i].indirect;
   const bool is_shared =
       std::ranges::all_of(terms, [&](const Indirect& term) { return values[term.index].type.lanes == 1; });
   const Element element = is_shared ? Element::i64 : offset_element_;
   Reg sum;
-  for (size_t k = 0; k < terms.size(); ++k) {
-    Reg term = convert("trunc", values[terms[k].index], element);
-    if (terms[k].stride != 1)
-      term = term * convert("trunc", parameter(fmt::format("v{}.jump{}", i, k), terms[k].stride), element);
+  for (size_t n = 0; n < terms.size(); ++n) {
+    const auto stride = [i, n](const Kernel& k) { return k.body[i].indirect[n].stride; };
+    Reg term = convert("trunc", values[terms[n].index], element);
+    if (terms[n].stride != 1)
+      term = term * convert("trunc", parameter(fmt::format("v{}.jump{}", i, n), stride), element);
     sum = sum ? sum + term : term;
   }
   return sum;
 }
 
-Reg Access::pointers(int i, const Reg& shift) {
+Reg Accessor::pointers(int i, const Reg& shift) {
   return from_parts(lanes.parts, [&](int part) {
     Reg offsets = convert("trunc", shift.part(part), offset_element_);
     if (varies_across_lanes(i)) offsets = offsets + lane_offsets(i, part);
@@ -239,7 +246,7 @@ Reg Access::pointers(int i, const Reg& shift) {
   });
 }
 
-Reg Access::position(int i, const Reg& shift) {
+Reg Accessor::position(int i, const Reg& shift) {
   if (shift) return position(i, {}) + convert("trunc", shift, offset_element_);
   const Reg first = address(i);
   if (!varies_across_lanes(i)) return convert("trunc", first, offset_element_);
@@ -250,12 +257,12 @@ Reg Access::position(int i, const Reg& shift) {
   });
 }
 
-Reg Access::active(const Reg& mask) {
+Reg Accessor::active(const Reg& mask) {
   if (!mask) return lanes.mask;
   return lanes.mask ? mask & lanes.mask : w_.broadcast(mask, lanes.width);
 }
 
-Reg Access::load(int i, const Reg& mask, const Reg& shift) {
+Reg Accessor::load(int i, const Reg& mask, const Reg& shift) {
   const DType dtype = kernel_.body[i].dtype;
   const Element element = stored_element_of(dtype);
   const auto shifted = [&](const Reg& at) { return shift ? advance(at, element, shift) : at; };
@@ -264,7 +271,7 @@ Reg Access::load(int i, const Reg& mask, const Reg& shift) {
     Reg each = pointers(i, shift), wanted = active(mask);
     const Reg all = w_.broadcast(w_.constant(Element::i1, true), lanes.width);
     // Without AVX-512 a masked gather is a branch for each lane, so lanes past the end repeat the first.
-    if (wanted && !mask && lanes.parts == 1 && w_.target().isa != Isa::avx512) {
+    if (wanted && !mask && lanes.parts == 1 && w_.processor().isa != Isa::avx512) {
       each = select(wanted, each, pick_lanes(each, std::vector<int64_t>(lanes.width, 0)));
       wanted = {};
     }
@@ -285,7 +292,7 @@ Reg Access::load(int i, const Reg& mask, const Reg& shift) {
       if (part_mask)
         return pick_lanes(masked_load(start, element, window_mask(*near, part_mask)), near->offsets);
       if (near->length == 1) return w_.broadcast(cpu::load(start, {element}), lanes.width);
-      if (near->length == lanes.width || w_.target().isa != Isa::avx512) {
+      if (near->length == lanes.width || w_.processor().isa != Isa::avx512) {
         return pick_lanes(cpu::load(start, {element, static_cast<int>(near->length)}), near->offsets);
       }
       return pick_lanes(masked_load(start, element, window_mask(*near, {})), near->offsets);
@@ -300,7 +307,7 @@ Reg Access::load(int i, const Reg& mask, const Reg& shift) {
   return dtype == DType::boolean ? value != 0 : value;
 }
 
-void Access::store(int i, const Reg& value, const Reg& mask, const Reg& shift) {
+void Accessor::store(int i, const Reg& value, const Reg& mask, const Reg& shift) {
   const Reg stored = to_memory(value);
   const auto shifted = [&](const Reg& at) { return shift ? advance(at, stored.type.element, shift) : at; };
   if (lanes.axis < 0) {
@@ -319,11 +326,11 @@ void Access::store(int i, const Reg& value, const Reg& mask, const Reg& shift) {
     store_part(i, shifted(part_address(i, part)), wide.part(part), part_of(wanted, part));
 }
 
-void Access::store_part(int i, const Reg& first, const Reg& value, const Reg& mask) {
+void Accessor::store_part(int i, const Reg& first, const Reg& value, const Reg& mask) {
   const std::optional<Window> near = window(i, 0);
   // Without AVX-512 a masked store is no faster than one element at a time.
   const bool dense = near && near->length == lanes.used();
-  if (!near || (!dense && w_.target().isa != Isa::avx512)) {
+  if (!near || (!dense && w_.processor().isa != Isa::avx512)) {
     return masked_store(advance(first, value.type.element, lane_offsets(i, 0)), value,
                         mask ? mask : w_.broadcast(w_.constant(Element::i1, true), lanes.width));
   }
@@ -333,23 +340,24 @@ void Access::store_part(int i, const Reg& first, const Reg& value, const Reg& ma
   masked_store(advance(first, value.type.element, near->first), pick_lanes(value, picks), wanted);
 }
 
-Reg Access::stays_cached(int i) {
+Reg Accessor::stays_cached(int i) {
   const Instr& instr = kernel_.body[i];
   const int bytes = lanes.width * size_of(instr.dtype);
   // A streaming store saves reading the line first, but needs alignment, and pays only for whole lines.
-  if (!w_.target().is_x86() || redirections_.contains(i) || kernel_.buffers[instr.slot].read || bytes < 16 ||
-      bytes * lanes.parts < line_bytes) {
+  if (!w_.processor().is_x86() || redirections_.contains(i) || kernel_.buffers[instr.slot].read ||
+      bytes < 16 || bytes * lanes.parts < line_bytes) {
     return {};
   }
-  const Reg misaligned = convert("ptrtoint", address(i), Element::i64) | parameter("cached", !stream_);
-  return (misaligned & (std::min(bytes, w_.target().vector_bytes()) - 1)) != 0;
+  const Reg misaligned =
+      convert("ptrtoint", address(i), Element::i64) | parameter("cached", std::not_fn(stores_past_caches));
+  return (misaligned & (std::min(bytes, w_.processor().vector_bytes()) - 1)) != 0;
 }
 
-void Access::store_contiguous(int i, const Reg& value) {
+void Accessor::store_contiguous(int i, const Reg& value) {
   const Reg first = address(i), cached = stays_cached(i);
   if (!cached) return store_vectors(first, value);
-  program_.streams = stream_;
-  const int alignment = std::min(lanes.width * bits_of(value.type.element) / 8, w_.target().vector_bytes());
+  const int alignment =
+      std::min(lanes.width * bits_of(value.type.element) / 8, w_.processor().vector_bytes());
   w_.branch(
       cached, [&] { store_vectors(first, value); },
       [&] {
@@ -361,18 +369,20 @@ void Access::store_contiguous(int i, const Reg& value) {
       });
 }
 
-Reg Access::points_before_line(int axis, const Reg& begin) {
+Reg Accessor::points_before_line(int axis, const Reg& begin) {
   constexpr int64_t line = line_bytes, shortest_row = 16 * line;
-  if (!w_.target().is_x86() || kernel_.sizes.size() == 1) return {};
-  int64_t length = kernel_.sizes[axis];
-  if (axis < kernel_.outer) length = std::min(length, program_.cuts[axis].longest);
+  if (!w_.processor().is_x86() || kernel_.sizes.size() == 1) return {};
+  const Formula longest = axis < kernel_.outer ? source_.axes[axis].longest : Formula();
   for (int i = 0; i < kernel_.body.size(); ++i) {
     const Instr& instr = kernel_.body[i];
     const int64_t size = size_of(instr.dtype);
     if (instr.code != Code::store || strides(i)[axis] != 1 || redirections_.contains(i) ||
         !instr.indirect.empty())
       continue;
-    const Reg mask = parameter("head.mask", stream_ && length * size >= shortest_row ? line - 1 : 0);
+    const Reg mask = parameter("head.mask", [=](const Kernel& k) {
+      const int64_t length = longest ? std::min(k.sizes[axis], longest(k)) : k.sizes[axis];
+      return stores_past_caches(k) && length * size >= shortest_row ? line - 1 : 0;
+    });
     w_.name_after("head");
     const Reg first =
         convert("ptrtoint", advance(address(i), stored_element_of(instr.dtype), begin), Element::i64);
@@ -381,7 +391,7 @@ Reg Access::points_before_line(int axis, const Reg& begin) {
   return {};
 }
 
-void Access::prefetch(int i, const Reg& distance, double steps) {
+void Accessor::prefetch(int i, const Reg& distance, double steps) {
   const Instr& instr = kernel_.body[i];
   if (!instr.is_access() || instr.mask >= 0 || lanes.mask || strides(i)[lanes.axis] != 1 ||
       redirections_.contains(i) || !instr.indirect.empty())
@@ -395,7 +405,7 @@ void Access::prefetch(int i, const Reg& distance, double steps) {
   cached ? w_.branch(cached, ask) : ask();
 }
 
-Reg Access::load_vectors(const Reg& pointer, Element element) {
+Reg Accessor::load_vectors(const Reg& pointer, Element element) {
   const Element stored = element == Element::i1 ? Element::i8 : element;
   const Reg value = from_parts(lanes.parts, [&](int part) {
     return cpu::load(advance(pointer, stored, part * lanes.width), {stored, lanes.width});
@@ -403,7 +413,7 @@ Reg Access::load_vectors(const Reg& pointer, Element element) {
   return element == Element::i1 ? value != 0 : value;
 }
 
-void Access::store_vectors(const Reg& pointer, const Reg& value) {
+void Accessor::store_vectors(const Reg& pointer, const Reg& value) {
   const Reg wide = w_.broadcast(to_memory(value), lanes.width);
   for (int part = 0; part < lanes.parts; ++part) {
     cpu::store(advance(pointer, wide.type.element, part * lanes.width), wide.part(part));

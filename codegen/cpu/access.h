@@ -7,11 +7,6 @@
 
 namespace braze::detail::cpu {
 
-/// From this many rows on, it pays to have their length or stride in the source.
-inline constexpr int64_t many_rows = 64;
-/// The longest stride that is written into the source.
-inline constexpr int64_t longest_short_stride = 8;
-
 /// Which points the lanes of a vector stand for.
 struct Lanes {
   int axis = -1;  ///< The one they run along; -1 where code is scalar.
@@ -33,18 +28,19 @@ struct Lanes {
 };
 
 /// The kernel's arguments and loop indices at the place being written, and through them its memory.
-class Access {
+class Accessor {
  public:
-  Access(const Kernel& kernel, Writer& writer, Program& program);
+  Accessor(const Kernel& kernel, Writer& writer, Source& source, bool is_narrow);
 
-  /// An i64 argument, which keeps `value` out of the source. One name stands for one value.
-  Reg parameter(const std::string& name, int64_t value);
+  /// An i64 argument, which keeps a number out of the source. One name stands for one formula.
+  Reg parameter(const std::string& name, Formula formula);
   Reg scalar(int slot);
   Reg size(int axis);
   /// The box's range along an outer axis.
   Reg begin(int axis);
   Reg end(int axis);
   /// A piece of this thread's scratch memory.
+  Reg scratch(const std::string& name, const Formula& bytes);
   Reg scratch(const std::string& name, int64_t bytes);
 
   /// The address of instruction i's element in the first lane, or its position if it has no buffer.
@@ -113,13 +109,14 @@ class Access {
 
   const Kernel& kernel_;
   Writer& w_;
-  Program& program_;
+  Source& source_;
   Element offset_element_;
-  std::map<std::string, int> parameters_;
   std::map<int, Reg> starts_;  ///< Each instruction's position where all indices are 0.
   std::map<int, Redirection> redirections_;
-  bool stream_;
 };
+
+/// Whether a kernel's outputs are so large that they would be gone from the caches before anything read them.
+bool stores_past_caches(const Kernel& kernel);
 
 /// Unaligned and unmasked.
 Reg load(const Reg& pointer, RegType type);

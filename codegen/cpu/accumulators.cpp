@@ -15,7 +15,7 @@ Accumulators::Accumulators(Loops& loops, const Pass& pass) : loops_(loops) {
 }
 
 bool Accumulators::is_long_sum(int i) const {
-  return instr(i).reduction == Reduction::sum && is_floating(instr(i).dtype) && !is_short(loops_.kernel);
+  return instr(i).reduction == Reduction::sum && is_floating(instr(i).dtype) && !loops_.choices.is_short;
 }
 
 bool Accumulators::blocked() const {

@@ -7,9 +7,6 @@ namespace braze::detail::cpu {
 /// Terms that a lane adds up before their sum moves to the total.
 inline constexpr int64_t block_terms = 32;
 
-/// Whether a kernel's reductions are too short for blocks and unrolling to repay their overhead.
-inline bool is_short(const Kernel& kernel) { return kernel.inner_points() < 64; }
-
 /// The running results of the reductions of one pass, one Reg for each. Terms go into partial results, and
 /// those into totals; the total of a long float sum is an f64, so that its error does not grow with length.
 class Accumulators {
@@ -25,7 +22,7 @@ class Accumulators {
   /// Takes in the operands at the current points; only where `mask` is true, if there is one.
   Regs take(const Regs& partials, const Reg& mask) const;
   Regs add_to_totals(const Regs& totals, const Regs& partials) const;
-  /// These two join pairwise.
+  /// Parts and lanes are joined pairwise.
   Regs merge_parts(const Regs& partials) const;
   Regs merge_lanes(const Regs& totals) const;
   /// Makes `totals` the values of the reductions.

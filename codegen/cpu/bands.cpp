@@ -12,14 +12,13 @@ namespace {
 
 /// Columns whose partial results stay in the first cache meanwhile.
 constexpr int64_t band_columns = 4096;
-constexpr int64_t long_row = 256;
 
 /// Rows side by side touch the partial results less often, but AMD's main memory delivers long rows faster in
 /// turn.
-int64_t band_rows(const Kernel& kernel, const Target& target) {
+int64_t band_rows(const Kernel& kernel, bool is_amd) {
   const bool is_large =
       numel(kernel.sizes) > most_points_in_cache && kernel.sizes[kernel.outer - 1] >= long_row;
-  return is_large && target.is_amd() ? 1 : 8;
+  return is_large && is_amd ? 1 : 8;
 }
 
 /// Results for each column of the box, in scratch memory.
@@ -49,7 +48,7 @@ class Columns {
     return advance(start, element, access_.indices[axis_] - access_.begin(axis_));
   }
 
-  Access& access_;
+  Accessor& access_;
   int axis_;
   std::string name_;
   Regs empty_;
@@ -57,22 +56,17 @@ class Columns {
 
 }  // namespace
 
-bool streams_long_rows(const Kernel& kernel) {
-  const bool has_columns = kernel.schedule == Schedule::column && kernel.outer > (kernel.chunks ? 1 : 0);
-  return has_columns && !is_short(kernel) && kernel.sizes[kernel.outer - 1] >= long_row &&
-         is_bound_by_memory(kernel);
-}
-
 void write_bands(Loops& loops, const Pass& pass, const Pass& finish) {
   const Kernel& kernel = loops.kernel;
   const int across = kernel.outer - 1, last = static_cast<int>(kernel.sizes.size()) - 1;
   const Accumulators sums(loops, pass);
   const Columns partials(loops, "partials", sums.empty_partials(1)),
       totals(loops, "totals", sums.empty_totals(1));
-  const bool is_amd = loops.w.target().is_amd(), streams = streams_long_rows(kernel);
-  const Reg rows = loops.access.parameter("band.rows", band_rows(kernel, loops.w.target()));
-  std::vector<int> streamed = pass.loop;
-  std::erase_if(streamed, [&](int i) { return !is_streamed(kernel.body[i], across); });
+  const bool is_amd = loops.w.processor().is_amd(), streams = loops.choices.streams_long_rows;
+  const Reg rows =
+      loops.access.parameter("band.rows", [is_amd](const Kernel& k) { return band_rows(k, is_amd); });
+  const std::vector<int> streamed =
+      kernel.select(pass.loop, [&](const Instr& i) { return is_streamed(i, across); });
   const auto prefetch_along_row = [&] {
     const int requests = streams ? 3 : 1;  // For each line.
     for (int request = requests; request > 0; --request)
@@ -120,7 +114,7 @@ void write_bands(Loops& loops, const Pass& pass, const Pass& finish) {
     loops.body.compute(pass.once);
     loops.body.run(finish.once);
   });
-  loops.program.cuts[across].longest = band_columns;
+  loops.source.axes[across].longest = [](const Kernel&) { return band_columns; };
 }
 
 }  // namespace braze::detail::cpu

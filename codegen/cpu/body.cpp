@@ -1,7 +1,6 @@
 #include "codegen/cpu/body.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "codegen/cpu/custom.h"
 #include "codegen/cpu/ops.h"
@@ -35,47 +34,22 @@ std::string_view stem_of(const Instr& instr) {
 
 Reg unsigned_less(const Reg& a, const Reg& b) { return map("icmp ult #0, $1", {a, b}, Element::i1); }
 
-/// Whether an op's result is always a new register of its operands' type, whatever those are.
-bool can_outline(const Instr& instr) {
-  using enum Pointwise;
-  const PointwiseRow& op = row(instr.op);
-  return is_floating(instr.dtype) &&
-         (instr.op == add || instr.op == sub || instr.op == mul || instr.op == div ||
-          (op.arity == 1 && op.promotion == Promotion::floating));
-}
-
-/// The line names its operands, since those of a stencil's interior depend on the sizes.
-Reg outlined(Writer& w, int i, const Regs& operands) {
-  std::string line = "v" + std::to_string(i);
-  RegType type = operands[0].type;
-  int parts = 1;
-  for (const Reg& operand : operands) {
-    type.lanes = std::max(type.lanes, operand.type.lanes);
-    parts = std::max(parts, operand.count());
-    (line += ' ') += operand.parts[0];
-  }
-  Reg result = w.instruction(type, line);
-  while (result.count() < parts) result.parts.push_back(result.parts.back() + "'");
-  return result;
-}
-
 }  // namespace
 
-Body::Body(const Kernel& kernel, Writer& writer, Access& access)
+BodyWriter::BodyWriter(const Kernel& kernel, Writer& writer, Accessor& access)
     : kernel_(kernel),
       w_(writer),
       access_(access),
       varying_(varying_axes(kernel)),
-      all_(kernel.body.size()),
+      all_(kernel.whole_body()),
       values_(kernel.body.size()) {
-  std::iota(all_.begin(), all_.end(), 0);
-  if (std::ranges::count(kernel.body, Code::fault, &Instr::code) != 0) {
+  if (kernel.has(Code::fault)) {
     fault_slot_ = w_.at_entry(Element::ptr, "fault", "alloca i32");
     store(fault_slot_, w_.constant(Element::i32, 0));
   }
 }
 
-void Body::inside(int axis, const Reg& index, const std::function<void()>& write) {
+void BodyWriter::inside(int axis, const Reg& index, const std::function<void()>& write) {
   Regs outside = values_;
   open_axes_ |= uint64_t{1} << axis;
   access_.indices[axis] = index;
@@ -85,7 +59,7 @@ void Body::inside(int axis, const Reg& index, const std::function<void()>& write
   values_ = std::move(outside);
 }
 
-bool Body::ready(int i) const {
+bool BodyWriter::ready(int i) const {
   const Instr& instr = kernel_.body[i];
   bool is_ready = instr.code != Code::store && instr.code != Code::reduce && instr.code != Code::scan &&
                   (varying_[i] & ~open_axes_) == 0;
@@ -93,29 +67,28 @@ bool Body::ready(int i) const {
   return is_ready;
 }
 
-void Body::describe(int i) {
+void BodyWriter::describe(int i) {
   const Instr& instr = kernel_.body[i];
   w_.name_after(stem_of(instr));
-  if (w_.target().outline || instr.code == Code::constant || instr.code == Code::scalar) return;
-  const bool in_memory = instr.code == Code::load || instr.code == Code::store;
-  const std::string name = printable(in_memory ? kernel_.buffers[instr.slot].name : instr.name);
+  if (instr.code == Code::constant || instr.code == Code::scalar) return;
+  const std::string name = printable(instr.is_access() ? kernel_.buffers[instr.slot].name : instr.name);
   w_.comment(fmt::format("v{}: {}{}{}", i, stem_of(instr), name.empty() ? "" : " %", name));
 }
 
-void Body::compute(const std::vector<int>& instructions) {
+void BodyWriter::compute(const std::vector<int>& instructions) {
   for (const int i : instructions) {
     if (values_[i]) continue;
     if (ready(i)) {
       describe(i);
       values_[i] = evaluate(i);
-    } else if (const Code code = kernel_.body[i].code; code == Code::load || code == Code::store) {
+    } else if (kernel_.body[i].is_access()) {
       w_.name_after("at");
       access_.address(i);
     }
   }
 }
 
-void Body::run(const std::vector<int>& instructions) {
+void BodyWriter::run(const std::vector<int>& instructions) {
   compute(instructions);
   for (const int i : instructions) {
     const Instr& instr = kernel_.body[i];
@@ -125,7 +98,7 @@ void Body::run(const std::vector<int>& instructions) {
   }
 }
 
-Reg Body::evaluate(int i) {
+Reg BodyWriter::evaluate(int i) {
   const Instr& instr = kernel_.body[i];
   switch (instr.code) {
     case Code::constant: return constant(w_, instr.dtype, instr.value);
@@ -133,14 +106,15 @@ Reg Body::evaluate(int i) {
     case Code::index: return convert("sext", access_.position(i, access_.shift(i, values_)), Element::i64);
     case Code::within: {
       const Reg at = access_.position(i, access_.shift(i, values_));
-      const Reg limit = access_.parameter(fmt::format("v{}.limit", i), std::max<int64_t>(instr.limit, 0));
+      const Reg limit = access_.parameter(fmt::format("v{}.limit", i), [i](const Kernel& k) {
+        return std::max<int64_t>(k.body[i].limit, 0);
+      });
       return unsigned_less(at, convert("trunc", limit, at.type.element));
     }
     case Code::load: return access_.load(i, mask_of(instr), access_.shift(i, values_));
     case Code::apply: {
       Regs operands;
       for (const int operand : instr.operands) operands.push_back(values_[operand]);
-      if (w_.target().outline && can_outline(instr)) return outlined(w_, i, operands);
       if (instr.op == Pointwise::custom) return call_host(operands);
       return apply(kernel_, i, operands);
     }
@@ -153,7 +127,7 @@ Reg Body::evaluate(int i) {
 }
 
 // Keeping the lowest code makes the reported fault independent of how points are dealt to threads.
-Reg Body::fault(const Instr& instr) {
+Reg BodyWriter::fault(const Instr& instr) {
   Reg condition = values_[instr.operands[0]];
   if (instr.mask >= 0) condition = condition & mask_of(instr);
   Reg raised = any(condition.type.lanes == 1 ? condition : access_.active(condition));
@@ -164,7 +138,7 @@ Reg Body::fault(const Instr& instr) {
   return raised;
 }
 
-Reg Body::fault_code() {
+Reg BodyWriter::fault_code() {
   return fault_slot_ ? load(fault_slot_, {Element::i32}) : w_.constant(Element::i32, 0);
 }
 

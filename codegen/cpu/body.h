@@ -8,9 +8,9 @@ namespace braze::detail::cpu {
 
 /// Writes a kernel's instructions into the loops that a schedule opens, each in the outermost loop that
 /// can hold it.
-class Body {
+class BodyWriter {
  public:
-  Body(const Kernel& kernel, Writer& writer, Access& access);
+  BodyWriter(const Kernel& kernel, Writer& writer, Accessor& access);
 
   /// Runs `write` with `index` as the index along `axis`; the values that it makes end with it.
   /// An empty index means that the lanes cover the whole axis.
@@ -18,7 +18,7 @@ class Body {
 
   /// Writes those of `instructions` that are ready, in order, but no stores or reductions.
   void compute(const std::vector<int>& instructions);
-  /// The same, and then the stores.
+  /// Computes `instructions`, and then writes the stores among them.
   void run(const std::vector<int>& instructions);
   /// Every position in the body.
   const std::vector<int>& all() const { return all_; }
@@ -38,7 +38,7 @@ class Body {
 
   const Kernel& kernel_;
   Writer& w_;
-  Access& access_;
+  Accessor& access_;
   std::vector<uint64_t> varying_;
   std::vector<int> all_;
   Regs values_;

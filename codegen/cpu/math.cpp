@@ -89,7 +89,8 @@ Reg from_bits(const Reg& x) {
 /// polynomial for one part before it starts the next, and the processor does not look far enough ahead to
 /// overlap them again.
 Reg abreast(const Reg& x) {
-  if (x.count() == 1 || x.writer->target().isa != Isa::avx2 || x.type.lanes * bits_of(x.type.element) != 256)
+  if (x.count() == 1 || x.writer->processor().isa != Isa::avx2 ||
+      x.type.lanes * bits_of(x.type.element) != 256)
     return x;
   std::string types, outputs, inputs, operands;
   for (int part = 0; part < x.count(); ++part) {
@@ -124,7 +125,7 @@ Split split_ln2(const Reg& like) {
 
 /// Whether one instruction multiplies `x` by any power of two.
 bool scales_at_once(const Reg& x) {
-  return x.writer->target().isa == Isa::avx512 && x.type.lanes * bits_of(x.type.element) == 512;
+  return x.writer->processor().isa == Isa::avx512 && x.type.lanes * bits_of(x.type.element) == 512;
 }
 
 /// An exponential as 2^n (1 + fraction).
@@ -192,8 +193,8 @@ Reg rough_expm1(const Reg& x, double k = 1) {
   const double rounder = f.rounder() + f.bias;
   const Reg counted = fma(x, k * log2e, rounder), n = counted - rounder;
   const Split log2 = split_ln2(x);
-  const Reg r =
-      x.writer->target().has_fma() ? fma(n, -ln2 / k, x) : fma(n, -log2.low / k, fma(n, -log2.high / k, x));
+  const Reg r = x.writer->processor().has_fma() ? fma(n, -ln2 / k, x)
+                                                : fma(n, -log2.low / k, fma(n, -log2.high / k, x));
   const Exponential e{n, expm1_near_zero(r, k), counted};
   return fma(e.fraction, e.power(), k == 1 ? e.power() - 1 : fma(e.power(), 1 / k, -1 / k));
 }
@@ -242,7 +243,7 @@ Reg minus_multiple_of_pi(const Reg& a, const Reg& n) {
   if (!is_single(a)) return fma(n, -beyond_two, fma(n, -beyond_double, fma(n, -pi, a)));
   constexpr double high = static_cast<float>(pi), middle = static_cast<float>(pi - high);
   constexpr double low = pi - high - middle + beyond_double;
-  if (a.writer->target().has_fma()) return fma(n, -low, fma(n, -middle, fma(n, -high, a)));
+  if (a.writer->processor().has_fma()) return fma(n, -low, fma(n, -middle, fma(n, -high, a)));
   const Reg wide = convert("fpext", n, Element::f64);
   return convert("fptrunc", convert("fpext", a, Element::f64) - wide * high - wide * (middle + low),
                  Element::f32);
@@ -250,7 +251,7 @@ Reg minus_multiple_of_pi(const Reg& a, const Reg& n) {
 
 Reg sin_or_cos(const Reg& x, bool cosine) {
   const char* name = cosine ? "cos" : "sin";
-  if (!is_single(x) && !x.writer->target().has_fma()) return libm(name, {x});
+  if (!is_single(x) && !x.writer->processor().has_fma()) return libm(name, {x});
   // With k whole, sin(a) = (-1)^k sin(a - k pi) and cos(a) = (-1)^k sin(a - (k - 1/2) pi).
   const double rounder = format_of(x).rounder();
   const Reg a = abs(x);
@@ -272,7 +273,7 @@ Reg sin_or_cos(const Reg& x, bool cosine) {
 
 Reg fma(const Reg& a, const Reg& b, const Reg& c) {
   Writer& writer = *(a ? a : b).writer;
-  return writer.target().has_fma() ? writer.intrinsic("fma", {a, b, c}) : a * b + c;
+  return writer.processor().has_fma() ? writer.intrinsic("fma", {a, b, c}) : a * b + c;
 }
 
 // Two chains, of the odd and the even powers, are half as long as one. The lowest term, which decides the

@@ -13,14 +13,14 @@ inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
 inline bool is_single(const Reg& x) { return x.type.element == Element::f32; }
 
-/// Rounds once where the target can, and else twice.
+/// Rounds once where the processor can, and else twice.
 Reg fma(const Reg& a, const Reg& b, const Reg& c);
 /// Lowest power first.
 Reg polynomial(const Reg& x, std::span<const double> coefficients);
 
 Reg abs(const Reg& x);
 Reg copysign(const Reg& magnitude, const Reg& sign);
-/// These keep a NaN in `x`.
+/// Bounds that keep a NaN in `x`.
 Reg at_least(const Reg& x, const Reg& low);
 Reg at_most(const Reg& x, const Reg& high);
 

@@ -16,7 +16,7 @@ Reg resize(const Reg& x, Element to, bool is_signed) {
 }
 
 Reg from_half(const Reg& x, DType half) {
-  if (half == DType::f16 && x.writer->target().converts_f16()) {
+  if (half == DType::f16 && x.writer->processor().converts_f16()) {
     return convert("fpext", convert("bitcast", x, Element::f16), Element::f32);
   }
   const Reg word = convert("zext", x, Element::i32);
@@ -66,7 +66,7 @@ Reg to_bf16(const Reg& x, Low low) {
 }
 
 Reg to_half(const Reg& x, DType half) {
-  if (half == DType::f16 && x.writer->target().converts_f16()) {
+  if (half == DType::f16 && x.writer->processor().converts_f16()) {
     return convert("bitcast", convert("fptrunc", x, Element::f16), Element::i16);
   }
   if (half == DType::bf16) return to_bf16(x, Low::unknown);
@@ -128,7 +128,7 @@ Reg apply(const Nest& nest, int i, const Regs& operands) {
   const Instr& instr = nest.body[i];
   const DType from = nest.body[instr.operands.back()].dtype;
   if (instr.op == Pointwise::cast && from == DType::f32 && instr.dtype == DType::bf16 &&
-      operands[0].writer->target().isa != Isa::generic)
+      operands[0].writer->processor().isa != Isa::generic)
     return to_bf16(operands[0], low_half(nest, instr.operands[0]));
   return apply(instr.op, from, instr.dtype, operands);
 }

@@ -14,14 +14,6 @@ namespace {
 /// Columns whose running sums stay in the cache.
 constexpr int64_t scanned_columns = 2048;
 
-template <class Test>
-std::vector<int> positions_of(const Kernel& kernel, Test test) {
-  std::vector<int> found;
-  for (int i = 0; i < std::ssize(kernel.body); ++i)
-    if (test(kernel.body[i])) found.push_back(i);
-  return found;
-}
-
 int last_axis(const Kernel& kernel) { return static_cast<int>(kernel.sizes.size()) - 1; }
 
 /// Scalar loops over the inner axes from `axis` up to but not including `end`, around `step`.
@@ -69,7 +61,7 @@ Reg prefix_sums(Reg x) {
 }
 
 void scan_rows(Loops& loops, const std::vector<int>& scans) {
-  Body& body = loops.body;
+  BodyWriter& body = loops.body;
   Regs starts;
   for (const int i : scans)
     starts.push_back(loops.w.broadcast(body.value(loops.kernel.body[i].operands[1]), loops.width));
@@ -93,8 +85,8 @@ void scan_rows(Loops& loops, const std::vector<int>& scans) {
 }
 
 void scan_columns(Loops& loops, const std::vector<int>& scans) {
-  Body& body = loops.body;
-  Access& access = loops.access;
+  BodyWriter& body = loops.body;
+  Accessor& access = loops.access;
   const int across = loops.kernel.outer - 1;
   const auto address = [&](int i) {
     const DType dtype = loops.kernel.body[i].dtype;
@@ -115,7 +107,7 @@ void scan_columns(Loops& loops, const std::vector<int>& scans) {
     }
     body.run(body.all());
   });
-  loops.program.cuts[across].longest = scanned_columns;
+  loops.source.axes[across].longest = [](const Kernel&) { return scanned_columns; };
 }
 
 Reg sum_of(DType dtype, const Reg& a, const Reg& b) {
@@ -128,8 +120,8 @@ Reg sum_of(DType dtype, const Reg& a, const Reg& b) {
 
 /// Lanes along inner axes may mean one element. So they go through scratch memory, and are stored one by one.
 void scatter_lanes(Loops& loops, const std::vector<int>& stores) {
-  Access& access = loops.access;
-  Body& body = loops.body;
+  Accessor& access = loops.access;
+  BodyWriter& body = loops.body;
   const int last = last_axis(loops.kernel), count = access.lanes.width * access.lanes.parts;
   const auto spill = [&](const std::string& name, const Reg& value) {
     const Reg memory = access.scratch(name, int64_t{loops.width} * loops.unroll * 8);
@@ -178,16 +170,17 @@ void scatter_lanes(Loops& loops, const std::vector<int>& stores) {
 
 void write_scan(Loops& loops) {
   const Kernel& kernel = loops.kernel;
-  const std::vector<int> scans = positions_of(kernel, [](const Instr& i) { return i.code == Code::scan; });
+  const std::vector<int> scans =
+      kernel.select(loops.body.all(), [](const Instr& i) { return i.code == Code::scan; });
   if (has_rows(kernel)) return loops.outer(kernel.outer, [&] { scan_rows(loops, scans); });
   loops.outer(kernel.outer - 1, [&] { scan_columns(loops, scans); });
 }
 
 void write_scatter(Loops& loops) {
   const Kernel& kernel = loops.kernel;
-  Body& body = loops.body;
-  const std::vector<int> stores = positions_of(kernel, [](const Instr& i) { return i.scatters; });
-  const std::vector<int> others = positions_of(kernel, [](const Instr& i) { return !i.scatters; });
+  BodyWriter& body = loops.body;
+  const std::vector<int> stores = kernel.select(loops.body.all(), [](const Instr& i) { return i.scatters; });
+  const std::vector<int> others = kernel.select(loops.body.all(), [](const Instr& i) { return !i.scatters; });
   const auto by_rows = [&](const Regs& none) {
     body.run(others);
     scatter_lanes(loops, stores);

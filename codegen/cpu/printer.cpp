@@ -1,21 +1,13 @@
 #include "codegen/cpu/printer.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
+
+#include <algorithm>
 
 #include "codegen/cpu/loops.h"
 
 namespace braze::detail::cpu {
 namespace {
-
-/// Strides along an axis of size 1 mean nothing, so they get the values that make the simplest code.
-Kernel without_idle_strides(Kernel kernel) {
-  for (Instr& instr : kernel.body) {
-    for (int axis = 0; axis < instr.at.strides.size(); ++axis) {
-      if (kernel.sizes[axis] == 1) instr.at.strides[axis] = instr.code == Code::store && axis < kernel.outer;
-    }
-  }
-  return kernel;
-}
 
 void write_schedule(Loops& loops) {
   switch (loops.kernel.schedule) {
@@ -32,46 +24,35 @@ void write_schedule(Loops& loops) {
 
 }  // namespace
 
-Program print(const Kernel& scheduled, const Target& target) {
-  const Kernel kernel = without_idle_strides(scheduled);
-  Program program;
+Source print(const Key& key) {
+  const Kernel& kernel = key.structure;
   // The prefix keeps a kernel named `tan` apart from the C library's function.
-  program.entry = "braze." + kernel.name;
-  for (int axis = 0; axis < kernel.outer; ++axis) {
-    program.cuts.push_back({kernel.sizes[axis], 1, kernel.sizes[axis]});
-  }
-
-  program.splits_freely = kernel.schedule == Schedule::pointwise || kernel.schedule == Schedule::tiled ||
-                          kernel.schedule == Schedule::row || kernel.schedule == Schedule::row_scan;
-
-  Writer writer(target);
+  Source source{.entry = "braze." + kernel.name, .axes = std::vector<Source::Axis>(kernel.outer)};
+  Writer writer(key.choices.processor);
   writer.define(fmt::format("i32 @{}(ptr %buffers, ptr %scalars, ptr %parameters, ptr %scratch, ptr %box)",
-                            program.entry),
+                            source.entry),
                 [&] {
-                  Loops loops(kernel, writer, program);
+                  Loops loops(kernel, key.choices, key.choices.unroll, writer, source);
                   write_schedule(loops);
                   writer.statement("ret " + loops.body.fault_code().typed());
-                  program.cycles = static_cast<double>(numel(kernel.sizes)) / loops.width * cost_of(kernel);
+                  source.cycles_per_point = static_cast<double>(cost_of(kernel)) / loops.width;
                 });
-  program.source = fmt::format("; {} schedule\n{}", name_of(kernel.schedule), writer.finish());
-  return program;
+  source.text = fmt::format("; {} schedule\n{}", name_of(kernel.schedule), writer.finish());
+  return source;
 }
 
-Program print_outline(const Kernel& kernel, Target target) {
-  target.outline = true;
-  Program program = print(kernel, target);
-  // What the lines that stand for ops leave unsaid.
-  const auto add = [&](std::initializer_list<int64_t> numbers) {
-    for (const int64_t number : numbers) program.source.append(fmt::format_int(number).c_str()) += ' ';
-  };
-  add({int(target.isa), target.llvm});
-  for (const Instr& instr : kernel.body) {
-    add({int(instr.code), int(instr.dtype), int(instr.op), static_cast<int64_t>(instr.value.bits()),
-         instr.mask, std::ssize(instr.operands)});
-    for (const int operand : instr.operands) add({operand});
+Launch launch_of(const Source& source, const Kernel& kernel) {
+  Launch launch{
+      source.parameters.values_for(kernel), {}, source.scratch_bytes(kernel), stores_past_caches(kernel)};
+  for (int axis = 0; axis < kernel.outer; ++axis) {
+    const auto& [grain, formula] = source.axes[axis];
+    const int64_t longest = formula ? formula(kernel) : kernel.sizes[axis];
+    launch.cuts.push_back({kernel.sizes[axis], std::min(grain, longest), longest});
   }
-  program.source += '\n';
-  return program;
+  launch.splits_freely = kernel.schedule == Schedule::pointwise || kernel.schedule == Schedule::tiled ||
+                         kernel.schedule == Schedule::row || kernel.schedule == Schedule::row_scan;
+  launch.cycles = static_cast<double>(numel(kernel.sizes)) * source.cycles_per_point;
+  return launch;
 }
 
 }  // namespace braze::detail::cpu

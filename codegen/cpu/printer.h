@@ -3,8 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/cpu/target.h"
-#include "codegen/schedule/kernel.h"
+#include "codegen/cpu/choices.h"
 
 namespace braze::detail::cpu {
 
@@ -21,11 +20,25 @@ struct Cut {
   int64_t longest;  ///< No box is longer. A multiple of `grain`, or at least `size`.
 };
 
-/// A kernel as an LLVM module, and how to call it for the sizes that it was printed from.
-struct Program {
-  std::string source;
-  std::string entry;                ///< The name of the Entry function.
-  std::vector<int64_t> parameters;  ///< Sizes, strides and offsets.
+/// An LLVM module for all kernels of one key. The graph's names appear only in comments that fill a line.
+struct Source {
+  /// A Cut for any sizes. Without `longest`, a box may take the whole axis.
+  struct Axis {
+    int64_t grain = 1;
+    Formula longest;
+  };
+
+  std::string text;
+  std::string entry;  ///< The name of the Entry function.
+  ParameterTable parameters;
+  std::vector<Axis> axes;  ///< The outer ones.
+  Formula scratch_bytes = [](const Kernel&) { return 0; };
+  double cycles_per_point = 0;
+};
+
+/// How to call a source for one kernel.
+struct Launch {
+  std::vector<int64_t> parameters;
   std::vector<Cut> cuts;
   int64_t scratch_bytes = 0;   ///< For each thread, aligned to 64.
   bool streams = false;        ///< Whether it may store past the caches, and needs a fence afterwards.
@@ -33,11 +46,8 @@ struct Program {
   double cycles = 0;           ///< A rough cost of the whole kernel.
 };
 
-/// The graph's names appear only in comments that fill a line.
-Program print(const Kernel& kernel, const Target& target);
-
-/// The same at a fraction of the cost, since each floating op is one line, but the source does not compile.
-/// It is for finding the code: kernels whose outlines are equal but for comments can run the same.
-Program print_outline(const Kernel& kernel, Target target);
+Source print(const Key& key);
+/// `source` is that of the kernel's key.
+Launch launch_of(const Source& source, const Kernel& kernel);
 
 }  // namespace braze::detail::cpu

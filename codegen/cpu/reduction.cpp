@@ -35,10 +35,10 @@ bool is_plain_load(const Instr& instr) {
 
 /// While stores to main memory fill the processor's queue, one that keeps a value costs more than a few
 /// loads.
-std::vector<Pass> choose_passes(const Kernel& kernel) {
+std::vector<Pass> choose_passes(const Kernel& kernel, const Choices& choices) {
   constexpr int cost_of_keeping = 8;
   std::vector<Pass> keeping = passes(kernel, Reuse::keep);
-  if (kernel.schedule != Schedule::row || !exceeds_caches(kernel)) return keeping;
+  if (kernel.schedule != Schedule::row || !choices.exceeds_caches) return keeping;
   std::vector<Pass> recomputing = passes(kernel, Reuse::recompute);
   int saved = 0;
   for (size_t p = 0; p < keeping.size(); ++p)
@@ -58,7 +58,7 @@ class Sweeps {
         body_(loops.body),
         along_rows_(along_rows),
         last_(static_cast<int>(kernel_.sizes.size()) - 1),
-        passes_(choose_passes(kernel_)) {
+        passes_(choose_passes(kernel_, loops.choices)) {
     assign_homes();
   }
 
@@ -104,7 +104,8 @@ class Sweeps {
       return sums.take(partials, along_rows_ ? access_.lanes.mask : Reg());
     };
     if (!along_rows_) return loops_.points(last_, begin, end, sums.empty_partials(access_.lanes.parts), step);
-    if (is_short(kernel_)) return loops_.masked_vectors(last_, begin, end, sums.empty_partials(1), step);
+    if (loops_.choices.is_short)
+      return loops_.masked_vectors(last_, begin, end, sums.empty_partials(1), step);
     if (sums.empty_partials(1).empty()) {
       loops_.aligned_vectors(last_, begin, end, [&] { step({}); });
       return {};
@@ -122,14 +123,14 @@ class Sweeps {
     for (size_t p = 0; p + 1 < shares.size(); ++p)
       if (cost_of(kernel_, passes_[p]) >= least_heavy_cost) shares[p] = 2;
     const auto is_store = [&](int i) { return kernel_.body[i].code == Code::store; };
-    if (!loops_.w.target().is_amd() && exceeds_caches(kernel_) && std::ranges::max(shares) == 1 &&
+    if (!loops_.w.processor().is_amd() && loops_.choices.exceeds_caches && std::ranges::max(shares) == 1 &&
         std::ranges::any_of(passes_[shares.size() - 1].loop, is_store))
       shares.back() = 3;
     return shares;
   }
 
   void prefetch_along_row() {
-    if (!is_bound_by_memory(kernel_)) return;
+    if (!loops_.choices.is_bound_by_memory) return;
     for (const int i : passes_[0].loop)
       if (is_streamed(kernel_.body[i], last_))
         access_.prefetch(i, bytes_just_ahead / size_of(kernel_.body[i].dtype));
@@ -142,16 +143,17 @@ class Sweeps {
               whole = std::reduce(shares.begin(), shares.end());
     const Reg& index = access_.indices[last_];
     const Reg shift = map("udiv #0, $1", {access_.size(last_) * before + index * shares[p], whole}) - index;
-    const bool repeats = loops_.w.target().is_amd() && exceeds_caches(kernel_);
+    const bool repeats = loops_.w.processor().is_amd() && loops_.choices.exceeds_caches;
     const double steps = repeats ? 2 : static_cast<double>(shares[p]) / whole;
     for (const int i : passes_[0].loop) {
       const Instr& load = kernel_.body[i];
       if (load.code != Code::load || load.at.strides[rows] == 0) continue;
       // If rows are short, the next one is too near to arrive in time.
-      const int64_t rows_ahead = 1 + (bytes_ahead - 1) / (kernel_.inner_points() * size_of(load.dtype));
-      access_.prefetch(
-          i, access_.parameter(fmt::format("v{}.ahead", i), rows_ahead * load.at.strides[rows]) + shift,
-          steps);
+      const auto ahead = [i, rows](const Kernel& k) {
+        const int64_t row_bytes = k.inner_points() * size_of(k.body[i].dtype);
+        return ceil_div(bytes_ahead, row_bytes) * k.body[i].at.strides[rows];
+      };
+      access_.prefetch(i, access_.parameter(fmt::format("v{}.ahead", i), ahead) + shift, steps);
     }
   }
 
@@ -160,8 +162,8 @@ class Sweeps {
     constexpr int rows_ahead = 16, steps_beside = 2;
     for (const int i : pass.loop) {
       if (kernel_.body[i].code != Code::load) continue;
-      access_.prefetch(i, is_short(kernel_) ? Reg(steps_beside * loops_.width * loops_.unroll)
-                                            : access_.stride(i, last_) * rows_ahead);
+      access_.prefetch(i, loops_.choices.is_short ? Reg(steps_beside * loops_.width * loops_.unroll)
+                                                  : access_.stride(i, last_) * rows_ahead);
     }
   }
 
@@ -206,9 +208,9 @@ class Sweeps {
   /// Kept values lie in the order of the inner points: in rows padded to whole vectors, or else as one
   /// step's vectors for each point.
   Reg kept_address(int i) {
-    const int64_t width = loops_.width, length = kernel_.sizes[last_];
-    const int64_t pitch = along_rows_ ? (length + width - 1) / width * width : length;
+    const int64_t width = loops_.width, padding = along_rows_ ? width : 1;
     const int64_t group = along_rows_ ? 1 : width * loops_.unroll;
+    const auto pitch = [padding](const Kernel& k) { return ceil_div(k.sizes.back(), padding) * padding; };
     loops_.w.name_after("kept");
     Reg point = access_.indices[kernel_.outer];
     for (int axis = kernel_.outer + 1; axis <= last_; ++axis) {
@@ -217,16 +219,16 @@ class Sweeps {
     }
     const DType dtype = kernel_.body[i].dtype;
     // The last sweep's vectors may start anywhere, and so read up to one beyond the last row.
-    const Reg start =
-        access_.scratch(fmt::format("kept{}", homes_.at(i)),
-                        (kernel_.inner_points() / length * pitch * group + width) * size_of(dtype));
+    const Reg start = access_.scratch(fmt::format("kept{}", homes_.at(i)), [=](const Kernel& k) {
+      return (k.inner_points() / k.sizes.back() * pitch(k) * group + width) * size_of(dtype);
+    });
     return advance(start, stored_element_of(dtype), group == 1 ? point : point * group);
   }
 
   Loops& loops_;
   const Kernel& kernel_;
-  Access& access_;
-  Body& body_;
+  Accessor& access_;
+  BodyWriter& body_;
   bool along_rows_;
   int last_;
   std::vector<Pass> passes_;
@@ -245,7 +247,7 @@ void write_columns(Loops& loops) {
   // Lanes cannot run along chunks, whose lengths differ.
   if (across == 0 && loops.kernel.chunks) return write_rows(loops);
   const std::vector<Pass> plan = passes(loops.kernel, Reuse::keep);
-  if (plan.size() == 2 && !is_short(loops.kernel))
+  if (plan.size() == 2 && !loops.choices.is_short)
     return loops.outer(across, [&] { write_bands(loops, plan[0], plan[1]); });
   Sweeps sweeps(loops, false);
   loops.outer(across, [&] { loops.vectors(across, [&] { sweeps.write(); }); });

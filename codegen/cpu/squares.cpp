@@ -20,7 +20,7 @@ void prefetch_rows(Loops& loops, std::initializer_list<int> distances) {
   }
 }
 
-/// The same for a step's worth of a transposed tensor, from `first` on, whose rows are the tile's columns.
+/// Asks ahead for a step's worth of a transposed tensor, from `first` on, whose rows are the tile's columns.
 void prefetch_transposed(Loops& loops, const Staged& staged, const Reg& first,
                          std::initializer_list<int> distances) {
   const DType dtype = loops.kernel.body[staged.instr].dtype;
@@ -41,7 +41,7 @@ Reg element_at(const Loops& loops, const Staged& staged, const Reg& row, const R
 }  // namespace
 
 void write_square(Loops& loops, const std::vector<Staged>& staged) {
-  Access& access = loops.access;
+  Accessor& access = loops.access;
   const int across = loops.kernel.outer - 1, down = across - 1;
   const auto distances = {2 * square_side, square_side};
   const auto step = [&] {
@@ -59,11 +59,11 @@ bool fits_registers(const Loops& loops, const std::vector<Staged>& staged) {
   if (staged.size() != 1) return false;
   const Instr& instr = loops.kernel.body[staged[0].instr];
   return instr.code == Code::load && size_of(instr.dtype) == 4 && loops.width * 4 == line_bytes &&
-         is_bound_by_memory(loops.kernel);
+         loops.choices.is_bound_by_memory;
 }
 
 void write_square_in_registers(Loops& loops, const Staged& operand) {
-  Access& access = loops.access;
+  Accessor& access = loops.access;
   const int across = loops.kernel.outer - 1, down = across - 1;
   constexpr int side = square_side / 2;
   const Element element = stored_element_of(loops.kernel.body[operand.instr].dtype);

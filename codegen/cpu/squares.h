@@ -13,7 +13,7 @@ namespace braze::detail::cpu {
 /// A transposed operand or result: the box in its own memory, and a copy of that.
 struct Staged {
   int instr;
-  Matrix memory, copy;
+  PitchedRows memory, copy;
 };
 
 /// The rows of a box that is `square_side` wide, and whose transposed tensors are in their copies.

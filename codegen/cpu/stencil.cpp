@@ -4,7 +4,6 @@
 
 #include "codegen/cpu/loops.h"
 #include "codegen/cpu/math.h"
-#include "codegen/schedule/interior.h"
 
 namespace braze::detail::cpu {
 namespace {
@@ -12,16 +11,16 @@ namespace {
 /// Each row is whole steps of the interior's body, which has no masks, and masked vectors on both sides.
 class Stencil {
  public:
-  Stencil(Loops& edges, const Interior& interior)
+  explicit Stencil(Loops& edges)
       : edges_(edges),
-        inside_(interior.kernel, edges.w, edges.program),
-        box_(interior.box),
+        interior_(interior_of(edges.kernel, edges.choices.interior)),
+        inside_(interior_, edges.choices, edges.choices.interior_unroll, edges.w, edges.source),
         last_(edges.kernel.outer - 1) {}
 
   void write() {
-    Access& access = edges_.access;
+    Accessor& access = edges_.access;
     const int64_t step = int64_t{inside_.width} * inside_.unroll;
-    edges_.program.cuts[last_].grain = step;
+    edges_.source.axes[last_].grain = step;
     edges_.outer(last_, [&] {
       edges_.w.name_after("inside");
       const Reg begin = access.begin(last_), end = access.end(last_);
@@ -43,9 +42,13 @@ class Stencil {
   }
 
  private:
-  Reg low(int axis) { return edges_.access.parameter(fmt::format("inside{}.begin", axis), box_[axis].first); }
+  Reg low(int axis) {
+    return edges_.access.parameter(fmt::format("inside{}.begin", axis),
+                                   [axis](const Kernel& k) { return interior_range(k, axis).first; });
+  }
   Reg high(int axis) {
-    return edges_.access.parameter(fmt::format("inside{}.end", axis), box_[axis].last + 1);
+    return edges_.access.parameter(fmt::format("inside{}.end", axis),
+                                   [axis](const Kernel& k) { return interior_range(k, axis).last + 1; });
   }
 
   static Loops::Step run(Loops& loops) {
@@ -65,17 +68,13 @@ class Stencil {
   }
 
   Loops& edges_;
+  const Kernel interior_;
   Loops inside_;
-  const std::vector<Range>& box_;
   const int last_;
 };
 
 }  // namespace
 
-bool write_stencil(Loops& loops) {
-  const std::optional<Interior> interior = interior_of(loops.kernel);
-  if (interior) Stencil(loops, *interior).write();
-  return interior.has_value();
-}
+void write_stencil(Loops& loops) { Stencil(loops).write(); }
 
 }  // namespace braze::detail::cpu

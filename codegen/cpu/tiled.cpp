@@ -14,6 +14,8 @@ struct Tile {
   int64_t rows, columns;
   /// Where the body prefetches, since a tile's rows are too short for the processor to see the next coming.
   int64_t rows_ahead;
+
+  bool is_square() const { return columns == square_side; }
 };
 
 /// For a kernel that fits in the caches.
@@ -29,11 +31,11 @@ constexpr Tile square_tile{square_side, square_side, 0};
 constexpr int64_t tile_pitch = wide_tile.columns + 16;
 constexpr int64_t tile_grain = 64;
 
-Tile choose_tile(const Kernel& kernel, const Target& target, int64_t copies) {
+Tile choose_tile(const Kernel& kernel, const Processor& processor, int64_t copies) {
   const int64_t rows = kernel.sizes[kernel.outer - 2], columns = kernel.sizes[kernel.outer - 1];
   const bool is_cached = numel(kernel.sizes) <= most_points_in_cache;
   if (!is_cached && columns > wide_tile.columns && rows >= square_side && copies != 0 &&
-      suits_squares(kernel, target))
+      suits_squares(kernel, processor))
     return square_tile;
   Tile tile = is_cached ? cached_tile : wide_tile;
   // The copies together should not outgrow the caches.
@@ -41,18 +43,24 @@ Tile choose_tile(const Kernel& kernel, const Target& target, int64_t copies) {
   return tile;
 }
 
-/// Gives instruction i a copy of the box, of at most `rows` rows, in place of its own memory.
-Staged stage(Loops& loops, int i, int64_t rows) {
-  Access& access = loops.access;
+/// A kernel's tile. It reaches the source only through parameters and cuts.
+using TileFormula = std::function<Tile(const Kernel&)>;
+
+/// Gives instruction i a copy of the box in place of its own memory.
+Staged stage(Loops& loops, int i, const TileFormula& tile) {
+  Accessor& access = loops.access;
   const int across = loops.kernel.outer - 1, down = across - 1;
   const DType dtype = loops.kernel.body[i].dtype;
+  const auto bytes = [=](const Kernel& k) {
+    return std::min(tile(k).rows, k.sizes[down]) * tile_pitch * size_of(dtype);
+  };
   loops.w.name_after("tile");
   access.indices[down] = access.begin(down);
   access.indices[across] = access.begin(across);
-  const Staged staged{i,
-                      {access.address(i), access.stride(i, across)},
-                      {access.scratch(fmt::format("v{}.tile", i), rows * tile_pitch * size_of(dtype)),
-                       loops.w.constant(Element::i64, tile_pitch)}};
+  const Staged staged{
+      i,
+      {access.address(i), access.stride(i, across)},
+      {access.scratch(fmt::format("v{}.tile", i), bytes), loops.w.constant(Element::i64, tile_pitch)}};
   access.indices[down] = access.indices[across] = {};
   Shape strides(loops.kernel.sizes.size(), 0);
   strides[down] = tile_pitch;
@@ -63,15 +71,15 @@ Staged stage(Loops& loops, int i, int64_t rows) {
 }
 
 /// The rows of any box whose transposed tensors are in their copies.
-void write_tile(Loops& loops, const Tile& tile) {
-  Access& access = loops.access;
+void write_tile(Loops& loops, const TileFormula& tile) {
+  Accessor& access = loops.access;
   const int across = loops.kernel.outer - 1, down = across - 1;
   const auto step = [&] {
     for (const int i : loops.body.all()) {
       const Instr& instr = loops.kernel.body[i];
       if (instr.code != Code::load || instr.at.strides[down] == 0) continue;
-      access.prefetch(
-          i, access.parameter(fmt::format("v{}.ahead", i), instr.at.strides[down] * tile.rows_ahead));
+      const auto ahead = [=](const Kernel& k) { return k.body[i].at.strides[down] * tile(k).rows_ahead; };
+      access.prefetch(i, access.parameter(fmt::format("v{}.ahead", i), ahead));
     }
     loops.body.run(loops.body.all());
   };
@@ -81,18 +89,11 @@ void write_tile(Loops& loops, const Tile& tile) {
 
 }  // namespace
 
-// With narrower elements a square's rows would be single lines or less, which main memory moves slowly.
-bool suits_squares(const Kernel& kernel, const Target& target) {
-  const auto is_narrow = [](const Instr& instr) { return instr.is_access() && size_of(instr.dtype) < 4; };
-  return target.tuning == Tuning::zen4 && kernel.schedule == Schedule::tiled &&
-         std::ranges::none_of(kernel.body, is_narrow);
-}
-
 void write_tiled(Loops& loops) {
   const Kernel& kernel = loops.kernel;
-  Access& access = loops.access;
+  Accessor& access = loops.access;
   const int across = kernel.outer - 1, down = across - 1;
-  if (down < 0 || loops.has_short_rows()) return write_pointwise(loops);
+  if (down < 0 || loops.choices.short_row != 0) return write_pointwise(loops);
 
   std::vector<int> transposed;
   for (const int i : loops.body.all()) {
@@ -101,20 +102,24 @@ void write_tiled(Loops& loops) {
         !access.has_short_stride(i, across))
       transposed.push_back(i);
   }
-  const Tile tile = choose_tile(kernel, loops.w.target(), std::ssize(transposed));
-  const bool is_square = tile.columns == square_side;
-  // The next tile must be the one to the right, and not that of the next matrix.
-  for (int axis = 0; is_square && axis < down; ++axis) loops.program.cuts[axis].longest = 1;
-  loops.program.cuts[down] = {kernel.sizes[down], std::min(tile_grain, tile.rows), tile.rows};
-  loops.program.cuts[across] = {kernel.sizes[across], std::min(tile_grain, tile.columns), tile.columns};
+  const TileFormula tile = [processor = loops.w.processor(), copies = std::ssize(transposed)](
+                               const Kernel& k) { return choose_tile(k, processor, copies); };
+  // The next square must be the one to the right, and not that of the next matrix.
+  for (int axis = 0; axis < down; ++axis)
+    loops.source.axes[axis].longest = [=](const Kernel& k) {
+      return tile(k).is_square() ? 1 : k.sizes[axis];
+    };
+  loops.source.axes[down] = {tile_grain, [=](const Kernel& k) { return tile(k).rows; }};
+  loops.source.axes[across] = {tile_grain, [=](const Kernel& k) { return tile(k).columns; }};
 
   loops.outer(down, [&] {
     std::vector<Staged> staged;
-    for (const int i : transposed) staged.push_back(stage(loops, i, std::min(tile.rows, kernel.sizes[down])));
+    for (const int i : transposed) staged.push_back(stage(loops, i, tile));
     const Reg rows = access.end(down) - access.begin(down),
               columns = access.end(across) - access.begin(across);
     const auto through_copies = [&](const std::function<void()>& write) {
-      const Reg lines_ahead = access.parameter("lines.ahead", is_square ? 0 : 4);
+      const Reg lines_ahead =
+          access.parameter("lines.ahead", [=](const Kernel& k) { return tile(k).is_square() ? 0 : 4; });
       for (const auto& [i, memory, copy] : staged)
         if (kernel.body[i].code == Code::load)
           transpose(stored_element_of(kernel.body[i].dtype), memory, copy, columns, rows, lines_ahead);
@@ -124,9 +129,10 @@ void write_tiled(Loops& loops) {
           transpose(stored_element_of(kernel.body[i].dtype), copy, memory, rows, columns, lines_ahead);
     };
     const auto any_tile = [&] { write_tile(loops, tile); };
-    if (staged.empty() || !suits_squares(kernel, loops.w.target())) return through_copies(any_tile);
+    if (staged.empty() || !suits_squares(kernel, loops.w.processor())) return through_copies(any_tile);
 
-    const Reg side = access.parameter("square.side", is_square ? square_side : 0);
+    const Reg side = access.parameter("square.side",
+                                      [=](const Kernel& k) { return tile(k).is_square() ? square_side : 0; });
     if (fits_registers(loops, staged))
       loops.w.branch((columns == side) & (rows == side), [&] { write_square_in_registers(loops, staged[0]); },
                      [&] { through_copies(any_tile); });

@@ -30,12 +30,12 @@ void transpose_registers(Regs& rows) {
 }
 
 void write_function(Writer& w, Element element) {
-  const int side = std::min(16, w.target().vector_bytes() * 8 / bits_of(element));
-  const Matrix from{w.named(Element::ptr, "%from"), w.named(Element::i64, "%from.pitch")};
-  const Matrix to{w.named(Element::ptr, "%to"), w.named(Element::i64, "%to.pitch")};
+  const int side = std::min(16, w.processor().vector_bytes() * 8 / bits_of(element));
+  const PitchedRows from{w.named(Element::ptr, "%from"), w.named(Element::i64, "%from.pitch")};
+  const PitchedRows to{w.named(Element::ptr, "%to"), w.named(Element::i64, "%to.pitch")};
   const Reg rows = w.named(Element::i64, "%rows"), columns = w.named(Element::i64, "%columns"),
             distance = w.named(Element::i64, "%distance");
-  auto at = [&](const Matrix& m, const Reg& row, const Reg& column) {
+  auto at = [&](const PitchedRows& m, const Reg& row, const Reg& column) {
     return advance(m.start, element, row * m.pitch + column);
   };
 
@@ -78,7 +78,7 @@ void write_function(Writer& w, Element element) {
 
 }  // namespace
 
-Regs load_transposed(Element element, const Matrix& from, int side) {
+Regs load_transposed(Element element, const PitchedRows& from, int side) {
   Regs rows;
   Reg pointer = from.start;
   for (int row = 0; row < side; ++row) {
@@ -89,8 +89,8 @@ Regs load_transposed(Element element, const Matrix& from, int side) {
   return rows;
 }
 
-void transpose(Element element, const Matrix& from, const Matrix& to, const Reg& rows, const Reg& columns,
-               const Reg& lines_ahead) {
+void transpose(Element element, const PitchedRows& from, const PitchedRows& to, const Reg& rows,
+               const Reg& columns, const Reg& lines_ahead) {
   Writer& w = *rows.writer;
   const std::string name = "@transpose." + RegType{element}.suffix();
   w.define(fmt::format("internal void {}(ptr %from, i64 %from.pitch, ptr %to, i64 %to.pitch, i64 %rows, "

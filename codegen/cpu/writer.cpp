@@ -36,7 +36,7 @@ std::string literal(Element element, const Scalar& value) {
   return text;
 }
 
-/// With one allocation, which matters: printing is much of the time that planning for a new size takes.
+/// With one allocation, which matters: printing is much of the time that a kernel from the disk cache takes.
 std::string joined(std::initializer_list<std::string_view> pieces) {
   size_t length = 0;
   for (const std::string_view piece : pieces) length += piece.size();
@@ -96,7 +96,7 @@ Reg Reg::part(int index) const {
 
 void Writer::define(const std::string& header, const std::function<void()>& body) {
   if (!defined_.insert(header).second) return;
-  Function outer = std::exchange(function_, {});
+  OpenFunction outer = std::exchange(function_, {});
   body();
   std::string text = fmt::format("define {} #0 {{\nentry:\n{}", header, function_.entry);
   for (const std::string& line : function_.lines) text += line;
@@ -107,7 +107,8 @@ void Writer::define(const std::string& header, const std::function<void()>& body
 std::string Writer::finish() const {
   std::string text = definitions_;
   for (const std::string& declaration : declarations_) text += declaration;
-  return text + fmt::format("\nattributes #0 = {{ nounwind{} }}\n!0 = !{{i32 1}}\n", attributes(target_.isa));
+  return text +
+         fmt::format("\nattributes #0 = {{ nounwind{} }}\n!0 = !{{i32 1}}\n", attributes(processor_.isa));
 }
 
 Reg Writer::constant(Element element, Scalar value) {
@@ -135,7 +136,7 @@ Reg Writer::broadcast(const Reg& value, int lanes, int parts) {
       wide = pure(wide.type, fmt::format("shufflevector {}, {}", first.typed(), spread));
     } else if (value.parts[0] == "0" || value.parts[0] == "0.0" || value.parts[0] == "false") {
       wide.parts = {"zeroinitializer"};
-    } else if (target_.llvm >= 19) {
+    } else if (processor_.llvm >= 19) {
       wide.parts = {fmt::format("splat ({})", value.typed())};
     } else {
       wide.parts = {fmt::format("shufflevector ({} insertelement ({}), {})", type, insert, spread)};

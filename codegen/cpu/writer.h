@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/cpu/target.h"
+#include "codegen/cpu/processor.h"
 #include "ir/base/scalar.h"
 
 namespace braze::detail::cpu {
@@ -58,9 +58,9 @@ using Regs = std::vector<Reg>;
 /// Writes the text of an LLVM module. A pure instruction that is already in scope is not written again.
 class Writer {
  public:
-  explicit Writer(Target target) : target_(target) {}
+  explicit Writer(Processor processor) : processor_(processor) {}
 
-  const Target& target() const { return target_; }
+  const Processor& processor() const { return processor_; }
 
   /// Adds a function unless the module has one with this `header` (`void @f(i32 %x)`). It may be called
   /// while another function is being written.
@@ -89,7 +89,7 @@ class Writer {
   /// A pure instruction for each part. In `pattern`, `$0` is the first operand, `#0` the same with its
   /// type, and `$T` the result's type. Without `result`, the element is that of the last typed operand.
   Reg map(std::string_view pattern, Regs operands, std::optional<Element> result = {});
-  /// The same for an intrinsic whose operands and result have one type: `fma`.
+  /// A pure call, for each part, of an intrinsic whose operands and result have one type: `fma`.
   Reg intrinsic(std::string_view name, Regs operands);
   /// The text of a call to a function outside the module, which it declares.
   std::string call(std::string_view result, std::string_view function, const Regs& arguments);
@@ -109,7 +109,7 @@ class Writer {
   Reg choose(const Reg& condition, const std::function<Reg()>& then, const Reg& otherwise);
 
  private:
-  struct Function {
+  struct OpenFunction {
     std::string entry, stem = "t", block = "entry";
     std::vector<std::string> lines;
     std::set<std::string> entry_names;
@@ -124,8 +124,8 @@ class Writer {
   /// Gives bare numbers their type, and all operands the same lanes and parts.
   Element unify(Regs& operands);
 
-  Target target_;
-  Function function_;
+  Processor processor_;
+  OpenFunction function_;
   std::string definitions_;
   std::set<std::string> defined_, declarations_;
 };

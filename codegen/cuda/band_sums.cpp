@@ -9,9 +9,7 @@ BandSums::BandSums(Frame& frame, const Teams& teams)
       kernel_(frame.kernel()),
       text_(frame.text()),
       teams_(teams),
-      stores_(whole_body(kernel_)) {
-  std::erase_if(stores_, [&](int i) { return !kernel_.body[i].accumulates; });
-}
+      stores_(kernel_.select(kernel_.whole_body(), [](const Instr& i) { return i.accumulates; })) {}
 
 void BandSums::declare() const {
   for (const int i : stores_)
@@ -34,8 +32,7 @@ void BandSums::store() const {
   frame_.define("column", fmt::format("(member + step * {}) * {}", teams_.members, teams_.lanes.count));
   std::string writes = fmt::format("threadIdx.x < {} && column < {}", teams_.members, frame_.size(1));
   if (frame_.has_spare_blocks())
-    writes += fmt::format(" && {} < {}", frame_.block_index(),
-                          frame_.count("bands", ceil_div(kernel_.sizes[0], kernel_.band_rows)));
+    writes += fmt::format(" && {} < {}", frame_.block_index(), frame_.count("bands", count_bands));
   for (const int i : stores_)
     text_.guarded(writes,
                   fmt::format("store({} + column{}, band{}[step]);", frame_.buffer(kernel_.body[i].slot),

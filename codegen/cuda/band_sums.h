@@ -8,6 +8,8 @@
 
 namespace braze::detail::cuda {
 
+inline int64_t count_bands(const Kernel& kernel) { return ceil_div(kernel.sizes[0], kernel.band_rows); }
+
 /// Prints the stores that accumulate in a kernel in bands. A thread meets the same columns in every row, so
 /// it keeps their sums in registers, by `step` and lane.
 class BandSums {

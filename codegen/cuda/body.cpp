@@ -19,54 +19,58 @@ bool is_plain_constant(const Instr& instr) {
 
 }  // namespace
 
-Body::Body(Frame& frame, const Kernel& kernel, const Lanes& lanes)
+BodyPrinter::BodyPrinter(Frame& frame, const Kernel& kernel, const LanePlan& plan)
     : frame_(frame),
       kernel_(kernel),
       text_(frame.text()),
-      lanes_(lanes),
-      differs_(differs_by_lane(kernel_, lanes)),
+      plan_(plan),
+      lanes_(plan.lanes),
       values_(kernel_.body.size()) {}
 
-std::string Body::name(int instruction) const {
+std::string BodyPrinter::name(int instruction) const {
   return identifier(fmt::format("v{}", instruction), kernel_.body[instruction].name);
 }
 
-std::string Body::lane_offset(std::string_view lane) const {
+std::string BodyPrinter::lane_offset(std::string_view lane) const {
   return lanes_.spacing == 1 ? std::string(lane) : fmt::format("{} * {}", lane, lanes_.spacing);
 }
 
-std::string Body::lane_is_live(const std::string& live) const {
+std::string BodyPrinter::lane_is_live(const std::string& live) const {
   return lanes_.ragged ? both(live, lane_offset() + " < left") : live;
 }
 
-void Body::for_lanes(const std::function<void()>& statements) {
+void BodyPrinter::for_lanes(const std::function<void()>& statements) {
   if (lanes_.count > 1) text_.open_unrolled("l", lanes_.count);
   statements();
   if (lanes_.count > 1) text_.close();
 }
 
-bool Body::is_vector(int instruction) const {
+std::string BodyPrinter::value(int instruction, std::string_view lane) const {
   const Instr& instr = kernel_.body[instruction];
-  return is_access(instr) && is_vector_access(kernel_, instr, lanes_, differs_);
+  if (!values_[instruction].empty()) return fmt::format(fmt::runtime(values_[instruction]), lane);
+  if (instr.code == Code::constant) return frame_.constant(instr);
+  if (instr.code == Code::scalar) return Frame::scalar(instr.slot);
+  bug("instruction {} of {} is used before it is printed", instruction, kernel_.name);
 }
 
-std::string Body::start(const Instr& instr, std::string_view type, const Values& values) {
+std::string BodyPrinter::start(int instruction, std::string_view type, const Values& values) {
+  const Instr& instr = kernel_.body[instruction];
   std::string sum = frame_.address(instr);
-  for (const Indirect& term : instr.indirect)
-    sum += frame_.term(term, fmt::format("{}({})", type, values(term.index)));
+  for (size_t n = 0; n < instr.indirect.size(); ++n)
+    sum += frame_.indirect_term(instruction, n, fmt::format("{}({})", type, values(instr.indirect[n].index)));
   return sum;
 }
 
-std::string Body::element(const Instr& access) {
-  return fmt::format("{}[{}{}]", frame_.buffer(access.slot), start(access, frame_.signed_type(), in_lane_l()),
-                     lanes_.count > 1 ? frame_.term(access.at, lanes_.axis, lane_offset()) : "");
+std::string BodyPrinter::element(int access) {
+  const Instr& instr = kernel_.body[access];
+  const std::string first = start(access, frame_.signed_type(), in_lane_l());
+  return fmt::format("{}[{}{}]", frame_.buffer(instr.slot), first,
+                     lanes_.count > 1 ? frame_.term(instr.at, lanes_.axis, lane_offset()) : "");
 }
 
-void Body::print(const std::vector<int>& instructions, const Options& options) {
-  const auto code = [&](int i) { return kernel_.body[i].code; };
-  std::vector<int> loads;
-  for (const int i : instructions)
-    if (code(i) == Code::load) loads.push_back(i);
+void BodyPrinter::print(const std::vector<int>& instructions, const LaneLoop& loop) {
+  const std::vector<int> loads =
+      kernel_.select(instructions, [](const Instr& i) { return i.code == Code::load; });
 
   // A mask or an index may depend on a load, so loads come in rounds, each after those that it needs.
   const std::vector<int> early = address_sources(kernel_, instructions, loads);
@@ -88,13 +92,13 @@ void Body::print(const std::vector<int>& instructions, const Options& options) {
     return taken;
   };
   for (int r = 0; r < rounds; ++r) {
-    compute(take(early, [&](int i) { return round[i] == r; }), {options.live, true});
-    load(take(loads, [&](int i) { return round[i] == r + 1; }), options.live);
+    compute(take(early, [&](int i) { return round[i] == r; }), {loop.live, true});
+    load(take(loads, [&](int i) { return round[i] == r + 1; }), loop.live);
   }
-  compute(take(instructions, [&](int i) { return code(i) != Code::reduce; }), options);
+  compute(take(instructions, [&](int i) { return kernel_.body[i].code != Code::reduce; }), loop);
 }
 
-void Body::declare_lanes(int instruction, bool zeroed) {
+void BodyPrinter::declare_lanes(int instruction, bool zeroed) {
   const DType dtype = kernel_.body[instruction].dtype;
   if (is_half(dtype) && lanes_.count > 1)
     text_.line("Halves<{}> {};", lanes_.count, name(instruction));
@@ -102,24 +106,23 @@ void Body::declare_lanes(int instruction, bool zeroed) {
     text_.line("{} {}[{}]{};", c_type(dtype), name(instruction), lanes_.count, zeroed ? " = {}" : "");
 }
 
-void Body::load(const std::vector<int>& loads, const std::string& live) {
+void BodyPrinter::load(const std::vector<int>& loads, const std::string& live) {
   std::vector<int> vectors, straddling, scattered;
   for (const int i : loads) {
     const Instr& instr = kernel_.body[i];
     const std::string guard = both(live, mask(instr));
     const std::string_view type = c_type(instr.dtype);
-    if (differs_[i]) {
+    if (differs(i)) {
       declare_lanes(i, !guard.empty() || lanes_.ragged);
-      if (is_vector(i))
+      if (plan_.is_vector[i])
         vectors.push_back(i);
       else
         (is_straddling_load(kernel_, instr, lanes_) ? straddling : scattered).push_back(i);
     } else {
-      text_.define(
-          fmt::format("const {}", type), name(i),
-          guard.empty() ? element(instr) : fmt::format("{} ? {} : {}(0)", guard, element(instr), type));
+      text_.line("const {} {} = {};", type, name(i),
+                 guard.empty() ? element(i) : fmt::format("{} ? {} : {}(0)", guard, element(i), type));
     }
-    bind(i, name(i) + (differs_[i] ? "[l]" : ""));
+    bind(i, name(i) + (differs(i) ? "[{0}]" : ""));
   }
   move_vectors(vectors, live);
   load_straddling(straddling, live);
@@ -131,7 +134,7 @@ void Body::load(const std::vector<int>& loads, const std::string& live) {
   });
 }
 
-void Body::load_straddling(const std::vector<int>& loads, const std::string& live) {
+void BodyPrinter::load_straddling(const std::vector<int>& loads, const std::string& live) {
   if (loads.empty()) return;
   // The vectors reach less than an item to either side, so away from a row's ends they stay inside it.
   const std::string is_inner =
@@ -140,39 +143,36 @@ void Body::load_straddling(const std::vector<int>& loads, const std::string& liv
   for (const int i : loads) {
     const Instr& instr = kernel_.body[i];
     text_.line("load_straddling({}{}, {} + {});", name(i), is_half(instr.dtype) ? ".pairs" : "",
-               frame_.buffer(instr.slot), start(instr, frame_.signed_type(), in_lane_l()));
+               frame_.buffer(instr.slot), start(i, frame_.signed_type(), in_lane_l()));
   }
   text_.otherwise(live);
   for_lanes([&] {
-    for (const int i : loads)
-      text_.guarded("l < left", fmt::format("{} = {};", value(i), element(kernel_.body[i])));
+    for (const int i : loads) text_.guarded("l < left", fmt::format("{} = {};", value(i), element(i)));
   });
   text_.close();
 }
 
-std::string Body::lane_of(int load, const std::vector<int>& vectors) {
-  const Instr& instr = kernel_.body[load];
-  for (const int other : vectors) {
-    const int shift = lane_shift(instr, kernel_.body[other], lanes_);
-    if (shift == 0) continue;
+std::string BodyPrinter::lane_of(int load, const std::vector<int>& vectors) {
+  for (const auto& [own, other, shift] : plan_.neighbours) {
+    if (own != load || std::ranges::count(vectors, other) == 0) continue;
     const std::string lane = fmt::format("l {} {}", shift < 0 ? '-' : '+', std::abs(shift));
     const std::string is_there =
         shift < 0 ? fmt::format("l >= {}", -shift)
                   : both(fmt::format("{} < {}", lane, lanes_.count), lanes_.ragged ? lane + " < left" : "");
     return fmt::format("{} ? {}[({}) & {}] : {}", is_there, name(other), lane, lanes_.count - 1,
-                       element(instr));
+                       element(load));
   }
-  return element(instr);
+  return element(load);
 }
 
-void Body::move_vectors(const std::vector<int>& accesses, const std::string& live) {
+void BodyPrinter::move_vectors(const std::vector<int>& accesses, const std::string& live) {
   if (accesses.empty()) return;
   const std::string whole = lanes_.ragged ? both(live, fmt::format("left >= {}", lanes_.count)) : live;
   if (!whole.empty()) text_.open(fmt::format("if ({})", whole));
   for (const int i : accesses) {
     const Instr& instr = kernel_.body[i];
     const std::string pointer =
-        fmt::format("{} + {}", frame_.buffer(instr.slot), start(instr, frame_.signed_type(), in_lane_l()));
+        fmt::format("{} + {}", frame_.buffer(instr.slot), start(i, frame_.signed_type(), in_lane_l()));
     const std::string_view kind = is_half(instr.dtype) ? "_halves" : "";
     const std::string_view direction = instr.at.strides[lanes_.axis] < 0 ? "_reversed" : "";
     text_.guarded(mask(instr), instr.code == Code::load
@@ -185,144 +185,142 @@ void Body::move_vectors(const std::vector<int>& accesses, const std::string& liv
     for (const int i : accesses) {
       const Instr& instr = kernel_.body[i];
       text_.guarded(both("l < left", mask(instr)), instr.code == Code::load
-                                                       ? fmt::format("{}[l] = {};", name(i), element(instr))
-                                                       : fmt::format("{} = {}[l];", element(instr), name(i)));
+                                                       ? fmt::format("{}[l] = {};", name(i), element(i))
+                                                       : fmt::format("{} = {}[l];", element(i), name(i)));
     }
     text_.close();
   }
   if (!whole.empty()) text_.close();
 }
 
-void Body::compute(const std::vector<int>& instructions, const Options& options) {
+void BodyPrinter::compute(const std::vector<int>& instructions, const LaneLoop& loop) {
   std::vector<int> per_lane, vector_stores;
   for (const int i : instructions) {
-    if (differs_[i])
+    if (differs(i))
       per_lane.push_back(i);
     else
-      compute(i, options);
+      compute(i, loop);
   }
   for (const int i : per_lane) {
-    const Instr& instr = kernel_.body[i];
-    const bool has_value = instr.code != Code::store && instr.code != Code::fault;
-    if (is_vector(i)) vector_stores.push_back(i);
-    if (has_value ? options.lasting : is_vector(i)) declare_lanes(i, false);
+    if (plan_.is_vector[i]) vector_stores.push_back(i);
+    if (kernel_.body[i].is_effect() ? plan_.is_vector[i] : loop.lasting) declare_lanes(i, false);
   }
-  if (per_lane.empty() && !options.each_lane) return;
-  const std::optional<Pairs> pairs =
-      options.lasting || lanes_.count % 2 != 0 ? std::nullopt : Pairs::plan(kernel_, differs_, per_lane);
+  if (per_lane.empty() && !loop.each_lane) return;
+  const std::optional<Pairs> pairs = loop.lasting || lanes_.count % 2 != 0
+                                         ? std::nullopt
+                                         : Pairs::plan(kernel_, plan_.differs, per_lane, loop.results);
   if (pairs) {
-    compute_in_pairs(per_lane, *pairs, options);
+    compute_in_pairs(per_lane, *pairs, loop);
   } else {
     for_lanes([&] {
-      for (const int i : per_lane) compute(i, options);
-      if (options.each_lane) options.each_lane();
+      for (const int i : per_lane) compute(i, loop);
+      if (loop.each_lane) loop.each_lane();
     });
   }
-  move_vectors(vector_stores, options.live);
+  move_vectors(vector_stores, loop.live);
 }
 
-void Body::compute_in_pairs(const std::vector<int>& instructions, const Pairs& pairs,
-                            const Options& options) {
+void BodyPrinter::compute_in_pairs(const std::vector<int>& instructions, const Pairs& pairs,
+                                   const LaneLoop& loop) {
   text_.line("#pragma unroll");
   text_.open(fmt::format("for (int l0 = 0; l0 < {}; l0 += 2)", lanes_.count));
-  text_.define("const int", "l1", "l0 + 1");
+  text_.line("const int l1 = l0 + 1;");
   std::unordered_map<int, std::string> words;  // The variable that holds an instruction's pair.
   std::unordered_set<int> locals;              // The instructions that are arrays of two lanes.
   const auto in_lane = [&](int i, int side) {
-    return locals.contains(i) ? fmt::format("{}[{}]", name(i), side)
-                              : renamed(value(i), "l", fmt::format("l{}", side));
+    return locals.contains(i) ? fmt::format("{}[{}]", name(i), side) : value(i, fmt::format("l{}", side));
   };
   const auto define_word = [&](int i, const std::string& expression) {
     words[i] = identifier(fmt::format("pair{}", i), kernel_.body[i].name);
-    text_.define("const unsigned", words[i], expression);
+    text_.line("const unsigned {} = {};", words[i], expression);
   };
   for (const int i : instructions) {
     const Instr& instr = kernel_.body[i];
-    if (instr.is_effect()) continue;
     if (pairs.is_packed(i)) {
       std::vector<std::string> sources;
       for (const int source : pairs.sources(i)) {
+        if (!pairs.needs_pair(source)) continue;
         if (!words.contains(source))
-          define_word(source, pairs.gathered(source, in_lane(source, 0), in_lane(source, 1)));
+          define_word(source, pairs.gathered(source, [&](int side) { return in_lane(source, side); }));
         sources.push_back(words[source]);
       }
-      define_word(i, pairs.packed(i, sources));
+      if (pairs.needs_pair(i)) define_word(i, pairs.packed(i, sources));
     }
+    if (!pairs.needs_lanes(i)) continue;
     const auto lane = [&](int side) {
-      if (pairs.is_packed(i) && is_half(instr.dtype)) return fmt::format("half_of({}, {})", words[i], side);
+      if (pairs.is_unpacked(i)) return fmt::format("half_of({}, {})", words[i], side);
       return formula(i, fmt::format("l{}", side), [&](int used) { return in_lane(used, side); });
     };
-    text_.define_two(c_type(instr.dtype), name(i), lane(0), lane(1));
+    text_.line("const {} {}[2] = {{{}, {}}};", c_type(instr.dtype), name(i), lane(0), lane(1));
     locals.insert(i);
-    bind(i, name(i) + "[l - l0]");
+    bind(i, name(i) + "[{0} - l0]");
   }
   text_.line("#pragma unroll");
   text_.open("for (int l = l0; l <= l1; ++l)");
   for (const int i : instructions)
-    if (kernel_.body[i].is_effect()) compute(i, options);
-  if (options.each_lane) options.each_lane();
+    if (kernel_.body[i].is_effect()) compute(i, loop);
+  if (loop.each_lane) loop.each_lane();
   text_.close();
   text_.close();
 }
 
-void Body::compute(int instruction, const Options& options) {
+void BodyPrinter::compute(int instruction, const LaneLoop& loop) {
   const Instr& instr = kernel_.body[instruction];
   const std::string variable = name(instruction);
-  if (instr.code == Code::store || instr.code == Code::fault) {
-    const std::string guard =
-        both(differs_[instruction] ? lane_is_live(options.live) : options.live, mask(instr));
-    const std::string& operand = value(instr.operands[0]);
+  if (instr.code == Code::constant || instr.code == Code::scalar) return;
+  if (instr.is_effect()) {
+    const std::string guard = both(differs(instruction) ? lane_is_live(loop.live) : loop.live, mask(instr));
+    const std::string operand = value(instr.operands[0]);
     if (instr.code == Code::fault)
       text_.guarded(both(guard, operand),
-                    fmt::format("raise_fault(fault_flag, {});", frame_.scalar(instr.slot)));
+                    fmt::format("raise_fault(fault_flag, {});", Frame::scalar(instr.slot)));
     else if (instr.accumulates)
-      text_.guarded(guard, fmt::format("atomic_{}(&{}, {});", row(instr.op).stem(), element(instr), operand));
-    else if (is_vector(instruction))
+      text_.guarded(guard,
+                    fmt::format("atomic_{}(&{}, {});", row(instr.op).stem(), element(instruction), operand));
+    else if (plan_.is_vector[instruction])
       text_.line("{}[l] = {};", variable, operand);
     else
-      text_.guarded(guard, fmt::format("{} = {};", element(instr), operand));
-  } else if (instr.code == Code::scalar) {
-    bind(instruction, frame_.scalar(instr.slot));
-  } else if (differs_[instruction] && options.lasting) {
+      text_.guarded(guard, fmt::format("{} = {};", element(instruction), operand));
+  } else if (differs(instruction) && loop.lasting) {
     text_.line("{}[l] = {};", variable, formula(instruction, "l", in_lane_l()));
-    bind(instruction, variable + "[l]");
+    bind(instruction, variable + "[{0}]");
   } else {
-    // NVRTC would evaluate expressions of const constants, and warn about those that overflow.
-    const std::string_view qualifier = instr.code == Code::constant ? "" : "const ";
-    text_.define(fmt::format("{}{}", qualifier, c_type(instr.dtype)), variable,
-                 formula(instruction, "l", in_lane_l()));
+    text_.line("const {} {} = {};", c_type(instr.dtype), variable, formula(instruction, "l", in_lane_l()));
     bind(instruction, variable);
   }
 }
 
-std::string Body::formula(int instruction, std::string_view lane, const Values& values) {
+std::string BodyPrinter::formula(int instruction, std::string_view lane, const Values& values) {
   const Instr& instr = kernel_.body[instruction];
   const auto position = [&] {
     const std::string offset = fmt::format("{}({})", frame_.unsigned_type(), lane_offset(lane));
-    return start(instr, frame_.unsigned_type(), values) +
-           (differs_[instruction] ? frame_.term(instr.at, lanes_.axis, offset) : "");
+    return start(instruction, frame_.unsigned_type(), values) +
+           (differs(instruction) ? frame_.term(instr.at, lanes_.axis, offset) : "");
   };
   switch (instr.code) {
-    case Code::constant: return literal(instr.value, instr.dtype);
     case Code::index: return fmt::format("{}({})", frame_.signed_type(), position());
-    case Code::within:
-      return fmt::format(
-          "{}({}) < {}", frame_.unsigned_type(), position(),
-          frame_.count(fmt::format("limit{}", instruction), std::max<int64_t>(instr.limit, 0)));
+    case Code::within: {
+      const auto limit = [=](const Kernel& k) { return std::max<int64_t>(k.body[instruction].limit, 0); };
+      const std::string at = position();
+      return fmt::format("{}({}) < {}", frame_.unsigned_type(), at,
+                         frame_.count(fmt::format("limit{}", instruction), limit));
+    }
     case Code::apply: {
       const DType dtype = kernel_.body[instr.operands.back()].dtype;
       if (instr.op == Pointwise::cast) return conversion(dtype, instr.dtype, values(instr.operands[0]));
       const auto is_variable = [&](int i) { return kernel_.body[i].code != Code::constant; };
       const bool has_variable = std::any_of(instr.operands.begin(), instr.operands.end(), is_variable);
       std::vector<std::string> operands;
-      for (const int i : instr.operands) {
+      // A custom op's first operand is the address of its host function.
+      for (const int i : std::span(instr.operands).subspan(instr.custom ? 1 : 0)) {
         const Instr& operand = kernel_.body[i];
         operands.push_back(has_variable && is_plain_constant(operand) ? literal(operand.value, dtype)
                                                                       : values(i));
       }
-      if (instr.custom) return expression(*instr.custom, dtype, {operands.begin() + 1, operands.end()});
-      return expression(instr.op, dtype, operands);
+      return instr.custom ? expression(*instr.custom, dtype, operands)
+                          : expression(instr.op, dtype, operands);
     }
+    case Code::constant:
     case Code::scalar:
     case Code::load:
     case Code::fault:

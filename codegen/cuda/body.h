@@ -11,17 +11,16 @@ namespace braze::detail::cuda {
 
 /// Prints a kernel's instructions for the lanes of one thread. A value that differs by lane is an array
 /// over `l`, or a local of a loop over `l`. Loads come first, so that they are in flight together.
-/// A loop with halves takes two lanes at a time, `l0` and `l1`, and offers each value both as a pair and as
-/// an array of two lanes; Text leaves out the form that nothing uses.
+/// A loop with halves takes two lanes at a time, `l0` and `l1`, and has each value as a pair, as an array
+/// of two lanes, or as both.
 ///
 /// A thread outside the nest computes on zeros and touches no memory, so it can join in barriers.
-class Body {
+class BodyPrinter {
  public:
-  Body(Frame& frame, const Lanes& lanes) : Body(frame, frame.kernel(), lanes) {}
-  /// For the Interior of the frame's kernel.
-  Body(Frame& frame, const Kernel& kernel, const Lanes& lanes);
+  /// `kernel` is that of the frame, or its interior.
+  BodyPrinter(Frame& frame, const Kernel& kernel, const LanePlan& plan);
 
-  struct Options {
+  struct LaneLoop {
     /// The condition that the first lane is inside the nest; empty if it always is. Ragged lanes also
     /// need the variable `left`.
     std::string live;
@@ -29,26 +28,27 @@ class Body {
     bool lasting = false;
     /// Prints what else each lane does once its values are known.
     std::function<void()> each_lane;
+    std::vector<int> results;  ///< The values that each_lane reads.
   };
   /// Prints `instructions`, reductions aside. Their positions and addresses must be defined.
-  void print(const std::vector<int>& instructions, const Options& options);
+  void print(const std::vector<int>& instructions, const LaneLoop& loop);
 
-  /// The expression for an instruction's value in lane `l`.
-  const std::string& value(int instruction) const { return values_[instruction]; }
-  /// Makes `expression` the value of an instruction that is not printed.
+  /// The expression for an instruction's value in a lane.
+  std::string value(int instruction, std::string_view lane = "l") const;
+  /// Makes `expression`, in which `{0}` is the lane, the value of an instruction that is not printed.
   void bind(int instruction, std::string expression) { values_[instruction] = std::move(expression); }
 
   std::string name(int instruction) const;
-  bool differs(int instruction) const { return differs_[instruction]; }
+  bool differs(int instruction) const { return plan_.differs[instruction]; }
   /// The condition that lane `l` is inside the nest.
   std::string lane_is_live(const std::string& live) const;
   /// Has `statements` print code for each lane.
   void for_lanes(const std::function<void()>& statements);
 
  private:
-  void compute(const std::vector<int>& instructions, const Options& options);
-  void compute(int instruction, const Options& options);
-  void compute_in_pairs(const std::vector<int>& instructions, const Pairs& pairs, const Options& options);
+  void compute(const std::vector<int>& instructions, const LaneLoop& loop);
+  void compute(int instruction, const LaneLoop& loop);
+  void compute_in_pairs(const std::vector<int>& instructions, const Pairs& pairs, const LaneLoop& loop);
   void declare_lanes(int instruction, bool zeroed);
   void load(const std::vector<int>& loads, const std::string& live);
   void load_straddling(const std::vector<int>& loads, const std::string& live);
@@ -65,16 +65,15 @@ class Body {
   std::string formula(int instruction, std::string_view lane, const Values& values);
   std::string lane_offset(std::string_view lane = "l") const;
   /// The position of an instruction, but for the lane's part of its `at`. Indices are converted to `type`.
-  std::string start(const Instr& instr, std::string_view type, const Values& values);
-  std::string element(const Instr& access);
-  std::string mask(const Instr& instr) const { return instr.mask < 0 ? "" : values_[instr.mask]; }
-  bool is_vector(int instruction) const;
+  std::string start(int instruction, std::string_view type, const Values& values);
+  std::string element(int access);
+  std::string mask(const Instr& instr) const { return instr.mask < 0 ? "" : value(instr.mask); }
 
   Frame& frame_;
   const Kernel& kernel_;
   Text& text_;
-  Lanes lanes_;
-  std::vector<bool> differs_;
+  const LanePlan& plan_;
+  const Lanes& lanes_;
   std::vector<std::string> values_;
 };
 

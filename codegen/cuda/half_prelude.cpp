@@ -1,11 +1,13 @@
-#include "codegen/cuda/half_prelude.h"
+// The types and device functions for float16 and bfloat16.
 
 #include <fmt/format.h>
+
+#include "codegen/cuda/prelude.h"
 
 namespace braze::detail::cuda {
 namespace {
 
-std::vector<Definition> common_definitions() {
+std::vector<Snippet> common_snippets() {
   return {
       {"f16", "\ntypedef unsigned short f16;\n"},
       {"bf16", "\ntypedef unsigned short bf16;\n"},
@@ -94,8 +96,8 @@ __device__ __forceinline__ bf16 float_to_bf16(float x) {
 
 /// A function of two pairs that is one instruction from `arch` on, and before that works on floats.
 /// `in_floats` is in terms of the lanes `a0`, `a1`, `b0` and `b1`.
-Definition on_pairs(std::string_view half, std::string_view name, int arch, std::string_view instruction,
-                    std::string_view operands, const std::string& in_floats) {
+Snippet on_pairs(std::string_view half, std::string_view name, int arch, std::string_view instruction,
+                 std::string_view operands, const std::string& in_floats) {
   return {fmt::format("{}x2_{}", half, name),
           fmt::format(R"(
 __device__ __forceinline__ unsigned {0}x2_{1}(unsigned a, unsigned b) {{
@@ -114,7 +116,7 @@ __device__ __forceinline__ unsigned {0}x2_{1}(unsigned a, unsigned b) {{
 }
 
 /// `one` is the pair of ones. The two numbers are the first architectures that have the instructions.
-void add_pair_functions(std::vector<Definition>& all, std::string_view half, uint32_t one, int arithmetic,
+void add_pair_functions(std::vector<Snippet>& all, std::string_view half, uint32_t one, int arithmetic,
                         int comparisons) {
   all.push_back({fmt::format("floats_to_{}x2", half), fmt::format(R"(
 __device__ __forceinline__ unsigned floats_to_{0}x2(float first, float second) {{
@@ -151,8 +153,8 @@ __device__ __forceinline__ unsigned floats_to_{0}x2(float first, float second) {
 
 }  // namespace
 
-std::vector<Definition> half_definitions() {
-  std::vector<Definition> all = common_definitions();
+std::vector<Snippet> half_snippets() {
+  std::vector<Snippet> all = common_snippets();
   add_pair_functions(all, "f16", 0x3c003c00, 530, 530);
   add_pair_functions(all, "bf16", 0x3f803f80, 800, 900);
   return all;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 namespace braze::detail::cuda {
 namespace {
@@ -63,13 +64,14 @@ std::vector<bool> exact_values(const Kernel& kernel, DType half) {
 }  // namespace
 
 std::optional<Pairs> Pairs::plan(const Kernel& kernel, const std::vector<bool>& differs,
-                                 const std::vector<int>& loop) {
+                                 const std::vector<int>& loop, const std::vector<int>& results) {
   const auto first = std::ranges::find_if(loop, [&](int i) { return is_half(kernel.body[i].dtype); });
   if (first == loop.end()) return std::nullopt;
   Pairs pairs(kernel, kernel.body[*first].dtype);
   pairs.find_packed(differs, loop);
   if (!pairs.keep_wanted(loop)) return std::nullopt;
   pairs.find_odd_nans();
+  pairs.find_needed(loop, results);
   return pairs;
 }
 
@@ -134,6 +136,19 @@ void Pairs::find_odd_nans() {
   }
 }
 
+void Pairs::find_needed(const std::vector<int>& loop, const std::vector<int>& results) {
+  needs_lanes_ = needs_pair_ = std::vector<bool>(kernel_.body.size());
+  for (const int i : results) needs_lanes_[i] = true;
+  for (const int i : std::views::reverse(loop)) {
+    if (needs_pair_[i] && !packed_[i]) needs_lanes_[i] = true;
+    if (needs_lanes_[i] && is_unpacked(i)) needs_pair_[i] = true;
+    if (needs_pair_[i] && packed_[i])
+      for (const int source : sources(i)) needs_pair_[source] = true;
+    if (kernel_.body[i].is_effect() || (needs_lanes_[i] && !is_unpacked(i)))
+      for_each_use(kernel_.body[i], [&](int used) { needs_lanes_[used] = true; });
+  }
+}
+
 std::vector<int> Pairs::sources(int instruction) const {
   const Instr& instr = kernel_.body[instruction];
   std::vector<int> sources = instr.operands;
@@ -161,12 +176,12 @@ std::string Pairs::packed(int instruction, const std::vector<std::string>& sourc
   return fmt::format(fmt::runtime(packed_op(instr.op)->code), short_name(half_), sources[0], sources.back());
 }
 
-std::string Pairs::gathered(int instruction, const std::string& first, const std::string& second) const {
+std::string Pairs::gathered(int instruction, const std::function<std::string(int)>& lane) const {
   const Instr& instr = kernel_.body[instruction];
-  if (instr.dtype == DType::boolean) return fmt::format("{} ? ~0u : 0u", first);
+  if (instr.dtype == DType::boolean) return fmt::format("{} ? ~0u : 0u", lane(0));
   if (instr.code == Code::constant && !has_odd_nans_[instruction]) return twice(instr.value.to(instr.dtype));
-  if (instr.dtype == half_) return fmt::format("pair_of({}, {})", first, second);
-  return fmt::format("floats_to_{}x2({}, {})", short_name(half_), first, second);
+  if (instr.dtype == half_) return fmt::format("pair_of({}, {})", lane(0), lane(1));
+  return fmt::format("floats_to_{}x2({}, {})", short_name(half_), lane(0), lane(1));
 }
 
 }  // namespace braze::detail::cuda

@@ -3,7 +3,6 @@
 
 #include "codegen/cuda/body.h"
 #include "codegen/cuda/schedules.h"
-#include "codegen/schedule/interior.h"
 
 namespace braze::detail::cuda {
 namespace {
@@ -27,7 +26,7 @@ std::vector<std::vector<int>> strands(const Kernel& kernel) {
     const Instr& instr = kernel.body[i];
     if (is_shared(i)) continue;
     for_each_use(instr, [&](int used) { join(i, used); });
-    if (is_access(instr) && kernel.buffers[instr.slot].written)
+    if (instr.is_access() && kernel.buffers[instr.slot].written)
       join(i, std::exchange(last_access[instr.slot], i));
   }
   std::vector<std::vector<int>> parts(count + 1);
@@ -39,7 +38,7 @@ std::vector<std::vector<int>> strands(const Kernel& kernel) {
   return parts;
 }
 
-Lanes choose_lanes(const Kernel& kernel, const std::vector<std::vector<int>>& parts) {
+Lanes choose_lanes(const Kernel& kernel) {
   constexpr int spaced_lanes = 4, shortest_spaced_axis = 512;
   const int axis = kernel.outer - 1;
   const std::vector<uint64_t> varying = varying_axes(kernel);
@@ -47,7 +46,7 @@ Lanes choose_lanes(const Kernel& kernel, const std::vector<std::vector<int>>& pa
   if (kernel.sizes[axis] == 1) return lanes;
   int affordable = spaced_lanes;
   lanes.count = warp_size;
-  for (const std::vector<int>& part : parts) {
+  for (const std::vector<int>& part : strands(kernel)) {
     affordable = std::min(affordable, affordable_lanes(kernel, part));
     if (varying[part.back()] != 0)
       lanes.count = std::min(lanes.count, vector_lanes(kernel, axis, part).count);
@@ -61,61 +60,72 @@ Lanes choose_lanes(const Kernel& kernel, const std::vector<std::vector<int>>& pa
   return lanes;
 }
 
-/// The condition that all lanes of a thread are in the box.
-std::string is_inside(Frame& frame, const std::vector<Range>& box, const Lanes& lanes) {
+/// The condition that all lanes of a thread are in the interior.
+std::string is_inside(Frame& frame, const Lanes& lanes) {
   std::string condition;
-  for (int axis = 0; axis < box.size(); ++axis) {
+  for (int axis = 0; axis <= lanes.axis; ++axis) {
     const int64_t reach = axis == lanes.axis ? (lanes.count - 1) * lanes.spacing : 0;
-    const int64_t starts = std::max<int64_t>(box[axis].last + 1 - box[axis].first - reach, 0);
-    condition = both(condition, fmt::format("i{} - {} < {}", axis,
-                                            frame.count(fmt::format("inside{}", axis), box[axis].first),
-                                            frame.count(fmt::format("starts{}", axis), starts)));
+    const std::string first = frame.count(fmt::format("inside{}", axis),
+                                          [=](const Kernel& k) { return interior_range(k, axis).first; });
+    const std::string starts = frame.count(fmt::format("starts{}", axis), [=](const Kernel& k) {
+      const Range range = interior_range(k, axis);
+      return std::max<int64_t>(range.last + 1 - range.first - reach, 0);
+    });
+    condition = both(condition, fmt::format("i{} - {} < {}", axis, first, starts));
   }
   return condition;
 }
 
-void print_strands(Frame& frame, const Kernel& kernel, const Lanes& lanes) {
-  Body body(frame, kernel, lanes);
+void print_strands(Frame& frame, const Kernel& kernel, const LanePlan& plan) {
+  BodyPrinter body(frame, kernel, plan);
   for (const std::vector<int>& part : strands(kernel)) body.print(part, {});
 }
 
 }  // namespace
 
-Program print_pointwise(const Kernel& kernel) {
-  const std::optional<Interior> interior = interior_of(kernel);
-  const Kernel& usual = interior ? interior->kernel : kernel;
-  Lanes lanes = choose_lanes(usual, strands(usual));
-  if (interior && affordable_lanes(kernel, whole_body(kernel)) < lanes.count)
-    lanes = choose_lanes(kernel, strands(kernel));
-  Frame frame(kernel);
+Choices choose_pointwise(const Kernel& kernel) {
+  const SteadyMasks masks = steady_masks(kernel);
+  if (masks.empty()) return {{LanePlan(kernel, choose_lanes(kernel))}};
+  const Kernel interior = interior_of(kernel, masks);
+  Lanes lanes = choose_lanes(interior);
+  if (affordable_lanes(kernel, kernel.whole_body()) < lanes.count) lanes = choose_lanes(kernel);
+  return {{LanePlan(kernel, lanes), LanePlan(interior, {lanes.axis, lanes.count, lanes.spacing})}, {}, masks};
+}
+
+Source print_pointwise(const Key& key) {
+  const auto& [kernel, choices] = key;
+  const Lanes& lanes = choices.plans[0].lanes;
+  const std::vector<int> all = kernel.whole_body();
+  Frame frame(key);
   Text& text = frame.text();
 
   // An item is the lanes of one thread or, if they are spaced, of one warp.
-  const std::vector<Frame::Pieces> axes =
-      frame.pieces(0, kernel.outer, {lanes.axis, lanes.count * lanes.spacing});
+  const std::vector<Lanes> axes = outer_axes(kernel, {lanes.axis, lanes.count * lanes.spacing});
   const int items_per_block = block_threads / lanes.spacing;
   frame.define("item", fmt::format("{} * {} + threadIdx.x{}", frame.block_index(), items_per_block,
                                    lanes.spacing > 1 ? fmt::format(" / {}", lanes.spacing) : ""));
-  text.line("if (item >= {}) return;", frame.count("items", total(axes)));
-  frame.split("item", 0, axes, lanes.spacing > 1 ? "first" : "i");
-  if (lanes.spacing > 1) {
+  text.line("if (item >= {}) return;", frame.count("items", items_in(axes)));
+  if (lanes.spacing == 1) {
+    frame.split("item", axes, all);
+  } else {
+    frame.split("item", axes);
     for (int axis = 0; axis < lanes.axis; ++axis)
-      frame.define(fmt::format("i{}", axis), fmt::format("first{}", axis));
-    frame.define(fmt::format("i{}", lanes.axis),
-                 fmt::format("first{} + threadIdx.x % {}", lanes.axis, lanes.spacing));
+      frame.define_position(axis, fmt::format("first{}", axis), all);
+    frame.define_position(lanes.axis, fmt::format("first{} + threadIdx.x % {}", lanes.axis, lanes.spacing),
+                          all);
   }
-  frame.define_left(lanes, frame.size(lanes.axis));
+  frame.define_left(lanes, all);
   if (lanes.spacing > 1) text.line("if (left <= 0) return;");
-  frame.locate(false);
+  frame.locate(false, all);
 
-  if (interior) {
-    text.open(fmt::format("if ({})", is_inside(frame, interior->box, lanes)));
-    print_strands(frame, interior->kernel, {lanes.axis, lanes.count, lanes.spacing});
+  if (!choices.interior.empty()) {
+    text.open(fmt::format("if ({})", is_inside(frame, lanes)));
+    print_strands(frame, interior_of(kernel, choices.interior), choices.plans[1]);
     text.line("return;");
     text.close();
   }
-  print_strands(frame, kernel, lanes);
-  return frame.finish(ceil_div(total(axes), items_per_block), block_threads);
+  print_strands(frame, kernel, choices.plans[0]);
+  return frame.finish(axes, items_per_block, block_threads);
 }
 
 }  // namespace braze::detail::cuda

@@ -1,8 +1,10 @@
 #include "codegen/cuda/prelude.h"
 
+#include <algorithm>
+#include <unordered_set>
 #include <utility>
 
-#include "codegen/cuda/half_prelude.h"
+#include "codegen/cuda/text.h"
 
 namespace braze::detail::cuda {
 namespace {
@@ -219,22 +221,33 @@ __device__ __forceinline__ void raise_fault(volatile int* flag, int code) {
 )"},
 };
 
-std::vector<Definition> all_definitions() {
-  std::vector<Definition> all;
+std::vector<Snippet> all_snippets() {
+  std::vector<Snippet> all;
   for (const auto& [name, code] : definitions) all.push_back({std::string(name), std::string(code)});
-  for (Definition& definition : half_definitions()) all.push_back(std::move(definition));
+  for (Snippet& definition : half_snippets()) all.push_back(std::move(definition));
   return all;
+}
+
+/// Adds the identifiers of `code`, comments aside.
+void add_identifiers(std::string_view code, std::unordered_set<std::string_view>& found) {
+  for (size_t i = 0; i < code.size(); ++i) {
+    if (code.substr(i, 2) == "//") i = std::min(code.find('\n', i), code.size());
+    const size_t start = i;
+    while (i < code.size() && is_word_part(code[i])) ++i;
+    if (i > start) found.insert(code.substr(start, i - start));
+  }
 }
 
 }  // namespace
 
-std::string prelude(Mentions& mentions) {
-  static const std::vector<Definition>& all =
-      *new std::vector(all_definitions());  // Exit handlers may compile.
+std::string prelude_for(std::string_view code) {
+  std::unordered_set<std::string_view> mentions;
+  add_identifiers(code, mentions);
+  static const std::vector<Snippet>& all = *new std::vector(all_snippets());  // Exit handlers may compile.
   std::string text;
   for (auto definition = all.rbegin(); definition != all.rend(); ++definition) {
     if (!mentions.contains(definition->name)) continue;
-    add_mentions(definition->code, mentions);
+    add_identifiers(definition->code, mentions);
     text.insert(0, definition->code);
   }
   return text;

@@ -1,16 +1,20 @@
 #pragma once
 
 #include <string>
-
-#include "codegen/cuda/text.h"
+#include <string_view>
+#include <vector>
 
 namespace braze::detail::cuda {
 
-struct Definition {
+/// The definition of a type or a device function.
+struct Snippet {
   std::string name, code;
 };
 
-/// The definitions of the types and device functions among `mentions`, and of those that they need.
-std::string prelude(Mentions& mentions);
+/// The definitions of the types and device functions that `code` names, and of those that they need.
+std::string prelude_for(std::string_view code);
+
+/// The part of the prelude that is for float16 and bfloat16. Each may use those before it, and all the rest.
+std::vector<Snippet> half_snippets();
 
 }  // namespace braze::detail::cuda

@@ -13,37 +13,33 @@ constexpr int stretch_steps = 32;
 
 class ReductionPrinter {
  public:
-  explicit ReductionPrinter(const Kernel& kernel)
-      : kernel_(kernel),
-        teams_(plan_teams(kernel)),
+  explicit ReductionPrinter(const Key& key)
+      : kernel_(key.structure),
+        teams_(key.choices.teams),
         lanes_(teams_.lanes),
-        is_row_(lanes_.axis >= kernel.outer),
-        frame_(kernel),
+        is_row_(lanes_.axis >= kernel_.outer),
+        frame_(key),
         text_(frame_.text()),
-        body_(frame_, lanes_),
-        outer_axes_(frame_.pieces(0, kernel.outer, lanes_)),
-        inner_axes_(frame_.pieces(kernel.outer, static_cast<int>(kernel.sizes.size()), lanes_)) {}
+        body_(frame_, kernel_, key.choices.plans[0]) {}
 
-  Program print() {
+  Source print() {
     const int span = teams_.members * teams_.abreast;
-    text_.define("const unsigned", "member",
-                 fmt::format("threadIdx.x{} % {}",
-                             teams_.abreast > 1 ? fmt::format(" / {}", teams_.abreast) : "", teams_.members));
+    text_.line("const unsigned member = threadIdx.x{} % {};",
+               teams_.abreast > 1 ? fmt::format(" / {}", teams_.abreast) : "", teams_.members);
     if (kernel_.band_rows > 0) return print_band();
     std::string item = frame_.block_index();
     if (teams_.groups > 1) item = fmt::format("{} * {} + threadIdx.x / {}", item, teams_.groups, span);
     if (teams_.abreast > 1) item = fmt::format("({0}) * {1} + threadIdx.x % {1}", item, teams_.abreast);
     print_outer_item(item, "");
-    return frame_.finish(ceil_div(total(outer_axes_), int64_t{teams_.groups} * teams_.abreast),
-                         teams_.threads());
+    return frame_.finish(outer_axes(kernel_, lanes_), teams_.groups * teams_.abreast, teams_.threads());
   }
 
  private:
   /// A block takes a band, whose rows its teams take in turn.
-  Program print_band() {
+  Source print_band() {
     const BandSums sums(frame_, teams_);
     sums.declare();
-    const std::string rows = frame_.count("band_rows", kernel_.band_rows);
+    const std::string rows = frame_.count("band_rows", [](const Kernel& k) { return k.band_rows; });
     text_.line("#pragma unroll 1");
     text_.open(fmt::format("for (unsigned turn = 0; turn < {}; turn += {})", rows, teams_.groups));
     frame_.define("row_in_band", fmt::format("turn + threadIdx.x / {}", teams_.members));
@@ -53,18 +49,18 @@ class ReductionPrinter {
     if (teams_.warps() > 1) text_.line("__syncthreads();");
     text_.close();
     sums.store();
-    return frame_.finish(ceil_div(kernel_.sizes[0], kernel_.band_rows), teams_.threads());
+    return frame_.finish(count_bands, teams_.threads());
   }
 
   /// All that a team does for the outer item `item`, if that exists and `condition` holds.
   void print_outer_item(const std::string& item, const std::string& condition) {
-    place_team(item, condition);
+    frame_.enter_outer_item(lanes_, item, condition);
     for (size_t p = 0; p + 1 < teams_.passes.size(); ++p) {
       const Pass& pass = teams_.passes[p];
       body_.print(pass.once, {"live", true});
       text_.line("// Pass {} over the inner axes.", p + 1);
       const std::vector<int> reductions =
-          select(pass.loop, [](const Instr& i) { return i.code == Code::reduce; });
+          kernel_.select(pass.loop, [](const Instr& i) { return i.code == Code::reduce; });
       for (const int i : reductions) declare(c_type(kernel_.body[i].dtype), body_.name(i), identity_of(i));
       if (teams_.steps > 0)
         sweep_unrolled(pass, reductions);
@@ -73,12 +69,6 @@ class ReductionPrinter {
       combine(reductions);
     }
     finish(teams_.passes.back().once);
-  }
-
-  template <class Test>
-  std::vector<int> select(std::vector<int> instructions, Test test) const {
-    std::erase_if(instructions, [&](int i) { return !test(kernel_.body[i]); });
-    return instructions;
   }
 
   std::string identity_of(int reduce) const {
@@ -99,42 +89,32 @@ class ReductionPrinter {
     return fmt::format("{} = {};", into, expression(combiner(instr.reduction), instr.dtype, {into, more}));
   }
 
-  /// Defines the team's outer position, and how many inner items it has.
-  void place_team(const std::string& item, const std::string& condition) {
-    frame_.define("outer_item", item);
-    text_.define("const bool", "live",
-                 both(condition, "outer_item < " + frame_.count("outer_items", total(outer_axes_))));
-    frame_.split("outer_item", 0, outer_axes_);
-    if (!is_row_) frame_.define_left(lanes_, frame_.size(lanes_.axis));
-    frame_.locate(false);
-    frame_.define_items(inner_axes_);
-  }
-
   /// The work at the inner item `item`.
   void visit(const Pass& pass, const std::vector<int>& reductions, const std::string& live) {
-    frame_.split("item", kernel_.outer, inner_axes_);
-    if (is_row_)
-      frame_.define_left(
-          lanes_, kernel_.chunks && lanes_.axis == kernel_.outer ? "chunk_size" : frame_.size(lanes_.axis));
-    frame_.locate(true);
-    Body::Options options{live};
-    const std::vector<int> summed = select(pass.loop, [](const Instr& i) { return i.accumulates; });
-    if (!reductions.empty() || !pass.kept.empty() || !summed.empty())
-      options.each_lane = [&] {
+    const std::vector<int> printed = kernel_.select(pass.loop, [](const Instr& i) { return !i.accumulates; });
+    frame_.enter_inner_item(lanes_, printed);
+    BodyPrinter::LaneLoop loop{.live = live, .results = pass.kept};
+    const std::vector<int> summed = kernel_.select(pass.loop, [](const Instr& i) { return i.accumulates; });
+    for (const std::vector<int>* users : {&reductions, &summed})
+      for (const int i : *users) loop.results.push_back(kernel_.body[i].operands[0]);
+    if (!loop.results.empty())
+      loop.each_lane = [&] {
         // A column's lanes never meet, so those past the end may take in anything.
         const std::string guard = is_row_ ? body_.lane_is_live(live) : live;
         for (const int i : reductions)
           text_.guarded(guard,
                         accumulation(i, in_lane(body_.name(i)), body_.value(kernel_.body[i].operands[0])));
-        for (const int i : pass.kept) text_.line("{} = {};", kept_value(i), body_.value(i));
+        for (const int i : pass.kept) text_.line("{} = {};", kept_value(i, "l"), body_.value(i));
         for (const int i : summed)
           text_.guarded(live, BandSums(frame_, teams_).addition(i, body_.value(kernel_.body[i].operands[0])));
       };
-    body_.print(select(pass.loop, [](const Instr& i) { return !i.accumulates; }), options);
+    body_.print(printed, loop);
   }
 
   std::string kept_name(int i) const { return "kept_" + body_.name(i); }
-  std::string kept_value(int i) const { return kept_name(i) + (body_.differs(i) ? "[step][l]" : "[step]"); }
+  std::string kept_value(int i, const std::string& lane) const {
+    return kept_name(i) + (body_.differs(i) ? "[step][" + lane + "]" : "[step]");
+  }
 
   void sweep_unrolled(const Pass& pass, const std::vector<int>& reductions) {
     for (const int i : pass.kept)
@@ -142,14 +122,14 @@ class ReductionPrinter {
                  body_.differs(i) ? fmt::format("[{}]", lanes_.count) : "");
     text_.open_unrolled("step", teams_.steps);
     frame_.define("item", fmt::format("member + step * {}", teams_.members));
-    text_.define("const bool", "inside", "item < items");
+    text_.line("const bool inside = item < items;");
     visit(pass, reductions, "inside");
     text_.close();
-    for (const int i : pass.kept) body_.bind(i, kept_value(i));
+    for (const int i : pass.kept) body_.bind(i, kept_value(i, "{0}"));
   }
 
   void sweep_streaming(const Pass& pass, const std::vector<int>& reductions) {
-    const std::vector<int> sums = select(
+    const std::vector<int> sums = kernel_.select(
         reductions, [](const Instr& i) { return i.reduction == Reduction::sum && is_floating(i.dtype); });
     const auto total_name = [&](int i) { return "total_" + body_.name(i); };
     const auto for_sums =
@@ -192,7 +172,7 @@ class ReductionPrinter {
     const bool has_lanes = lanes_.count > 1, per_lane = has_lanes && !is_row_;
     for (const int i : reductions) {
       const std::string name = body_.name(i);
-      body_.bind(i, name + (per_lane ? "[l]" : has_lanes ? "[0]" : ""));
+      body_.bind(i, name + (per_lane ? "[{0}]" : has_lanes ? "[0]" : ""));
       if (per_lane || !has_lanes) continue;
       text_.open_unrolled("l", lanes_.count - 1);
       text_.line("{}", accumulation(i, body_.value(i), name + "[l + 1]"));
@@ -249,24 +229,29 @@ class ReductionPrinter {
     const auto overwrites = [&](const Instr& i) {
       return i.code == Code::store && kernel_.buffers[i.slot].read;
     };
-    if (teams_.members > 1 && !select(instructions, overwrites).empty()) text_.line("__syncthreads();");
+    if (teams_.members > 1 && !kernel_.select(instructions, overwrites).empty())
+      text_.line("__syncthreads();");
     text_.open("if (live && member == 0)");
     body_.print(instructions, {});
     text_.close();
   }
 
   const Kernel& kernel_;
-  const Teams teams_;
-  const Lanes lanes_;
+  const Teams& teams_;
+  const Lanes& lanes_;
   const bool is_row_;
   Frame frame_;
   Text& text_;
-  Body body_;
-  const std::vector<Frame::Pieces> outer_axes_, inner_axes_;
+  BodyPrinter body_;
 };
 
 }  // namespace
 
-Program print_reduction(const Kernel& kernel) { return ReductionPrinter(kernel).print(); }
+Choices choose_reduction(const Kernel& kernel) {
+  const Teams teams = plan_teams(kernel);
+  return {{LanePlan(kernel, teams.lanes)}, teams};
+}
+
+Source print_reduction(const Key& key) { return ReductionPrinter(key).print(); }
 
 }  // namespace braze::detail::cuda

@@ -10,21 +10,18 @@ namespace {
 /// A team of up to a warp walks each row, a stretch at a time. A column has a team of one.
 class ScanPrinter {
  public:
-  explicit ScanPrinter(const Kernel& kernel)
-      : kernel_(kernel),
-        is_row_(kernel.lanes_are_inner()),
-        lanes_(choose_lanes()),
-        frame_(kernel),
+  explicit ScanPrinter(const Key& key)
+      : kernel_(key.structure),
+        is_row_(kernel_.lanes_are_inner()),
+        lanes_(key.choices.teams.lanes),
+        frame_(key),
         text_(frame_.text()),
-        body_(frame_, lanes_),
-        outer_axes_(frame_.pieces(0, kernel.outer, lanes_)),
-        inner_axes_(frame_.pieces(kernel.outer, static_cast<int>(kernel.sizes.size()), lanes_)),
-        members_(is_row_ ? static_cast<int>(
-                               std::bit_ceil<uint64_t>(std::min<int64_t>(total(inner_axes_), warp_size)))
-                         : 1) {
+        body_(frame_, kernel_, key.choices.plans[0]),
+        members_(key.choices.teams.members) {
+    const Kernel& kernel = kernel_;
     const std::vector<uint64_t> varying = varying_axes(kernel);
     std::vector<bool> follows(kernel.body.size());
-    for (const int i : whole_body(kernel)) {
+    for (const int i : kernel.whole_body()) {
       const Instr& instr = kernel.body[i];
       follows[i] = instr.code == Code::scan || instr.code == Code::store;
       for_each_use(instr, [&](int used) { follows[i] = follows[i] || follows[used]; });
@@ -36,8 +33,10 @@ class ScanPrinter {
     }
   }
 
-  Program print() {
-    place_thread();
+  Source print() {
+    text_.line("const unsigned member = threadIdx.x % {};", members_);
+    frame_.enter_outer_item(lanes_, fmt::format("{} * {} + threadIdx.x / {}", frame_.block_index(),
+                                                block_threads / members_, members_));
     print_once();
     for (const int i : scans_) {
       text_.line("{} {}[{}];", type(i), carry(i), is_row_ ? 1 : lanes_.count);
@@ -47,36 +46,24 @@ class ScanPrinter {
       is_row_ ? start() : body_.for_lanes(start);
     }
     // Every thread of a warp takes every step, since they shuffle.
-    if (!is_row_) text_.line("#pragma unroll {}", code_size(kernel_, whole_body(kernel_)) > 100 ? 1 : 4);
+    if (!is_row_) text_.line("#pragma unroll {}", code_size(kernel_, kernel_.whole_body()) > 100 ? 1 : 4);
     text_.open(fmt::format("for ({} start = 0; start < {}; start += {})", frame_.unsigned_type(),
-                           frame_.count("inner_items", total(inner_axes_)), members_));
+                           frame_.count("inner_items", items_in(inner_axes(kernel_, lanes_))), members_));
     frame_.define("item", "start + member");
-    text_.define("const bool", "inside", "item < items");
-    frame_.split("item", kernel_.outer, inner_axes_);
-    if (is_row_)
-      frame_.define_left(
-          lanes_, kernel_.chunks && lanes_.axis == kernel_.outer ? "chunk_size" : frame_.size(lanes_.axis));
-    frame_.locate(true);
+    text_.line("const bool inside = item < items;");
+    frame_.enter_inner_item(lanes_, kernel_.whole_body());
     body_.print(before_, {"inside", true});
     for (const int i : scans_) {
       text_.line("{} {}[{}];", type(i), body_.name(i), lanes_.count);
-      body_.bind(i, body_.name(i) + (lanes_.count > 1 ? "[l]" : "[0]"));
+      body_.bind(i, body_.name(i) + (lanes_.count > 1 ? "[{0}]" : "[0]"));
       is_row_ ? scan_stretch(i) : scan_columns(i);
     }
     body_.print(after_, {"inside"});
     text_.close();
-    return frame_.finish(ceil_div(total(outer_axes_), block_threads / members_), block_threads);
+    return frame_.finish(outer_axes(kernel_, lanes_), block_threads / members_, block_threads);
   }
 
  private:
-  Lanes choose_lanes() const {
-    const int axis = is_row_ ? static_cast<int>(kernel_.sizes.size()) - 1 : kernel_.outer - 1;
-    if (kernel_.chunks && axis == 0) return Lanes{axis};
-    Lanes lanes = vector_lanes(kernel_, axis, whole_body(kernel_));
-    lanes.ragged = lanes.ragged || (lanes.count > 1 && kernel_.chunks && axis == kernel_.outer);
-    return lanes;
-  }
-
   std::string_view type(int i) const { return c_type(kernel_.body[i].dtype); }
   static std::string carry(int i) { return fmt::format("carry{}", i); }
   std::string carried(int i) const { return carry(i) + (is_row_ || lanes_.count == 1 ? "[0]" : "[l]"); }
@@ -84,29 +71,20 @@ class ScanPrinter {
     return expression(Pointwise::add, kernel_.body[i].dtype, {a, b});
   }
 
-  void place_thread() {
-    text_.define("const unsigned", "member", fmt::format("threadIdx.x % {}", members_));
-    frame_.define("outer_item", fmt::format("{} * {} + threadIdx.x / {}", frame_.block_index(),
-                                            block_threads / members_, members_));
-    text_.define("const bool", "live", "outer_item < " + frame_.count("outer_items", total(outer_axes_)));
-    frame_.split("outer_item", 0, outer_axes_);
-    if (!is_row_) frame_.define_left(lanes_, frame_.size(lanes_.axis));
-    frame_.locate(false);
-    frame_.define_items(inner_axes_);
-  }
-
   /// A chunk of a row is short beside what is loaded for it, so one member loads that and hands it round.
   void print_once() {
     if (!kernel_.chunks || members_ == 1) return body_.print(once_, {"live", true});
     body_.print(once_, {"live && member == 0", true});
-    std::vector<bool> is_loaded(kernel_.body.size());
+    std::vector<bool> is_loaded(kernel_.body.size()), is_used_later(kernel_.body.size());
+    for (const std::vector<int>* later : {&before_, &scans_, &after_})
+      for (const int i : *later) for_each_use(kernel_.body[i], [&](int used) { is_used_later[used] = true; });
     for (const int i : once_) {
       is_loaded[i] = kernel_.body[i].code == Code::load;
       for_each_use(kernel_.body[i], [&](int used) { is_loaded[i] = is_loaded[i] || is_loaded[used]; });
-      if (!is_loaded[i] || kernel_.body[i].is_effect()) continue;
+      if (!is_loaded[i] || !is_used_later[i]) continue;
       const std::string name = "team_" + body_.name(i);
-      text_.define(fmt::format("const {}", type(i)), name,
-                   fmt::format("__shfl_sync(0xffffffff, {}, 0, {})", body_.value(i), members_));
+      text_.line("const {} {} = __shfl_sync(0xffffffff, {}, 0, {});", type(i), name, body_.value(i),
+                 members_);
       body_.bind(i, name);
     }
   }
@@ -151,11 +129,10 @@ class ScanPrinter {
 
   const Kernel& kernel_;
   const bool is_row_;
-  const Lanes lanes_;
+  const Lanes& lanes_;
   Frame frame_;
   Text& text_;
-  Body body_;
-  const std::vector<Frame::Pieces> outer_axes_, inner_axes_;
+  BodyPrinter body_;
   const int members_;
   /// The instructions that run once for a row, those before the scans at each point, and those after.
   std::vector<int> once_, before_, scans_, after_;
@@ -163,6 +140,16 @@ class ScanPrinter {
 
 }  // namespace
 
-Program print_scan(const Kernel& kernel) { return ScanPrinter(kernel).print(); }
+Choices choose_scan(const Kernel& kernel) {
+  const int axis = kernel.lane_axis();
+  // Lanes cannot run along chunks, whose lengths differ.
+  Lanes lanes = kernel.chunks && axis == 0 ? Lanes{axis} : vector_lanes(kernel, axis, kernel.whole_body());
+  lanes.ragged = lanes.ragged || (lanes.count > 1 && kernel.chunks && axis == kernel.outer);
+  const int64_t items = kernel.lanes_are_inner() ? items_in(inner_axes(kernel, lanes))(kernel) : 1;
+  const auto members = static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(items, warp_size)));
+  return {{LanePlan(kernel, lanes)}, {.lanes = lanes, .members = members}};
+}
+
+Source print_scan(const Key& key) { return ScanPrinter(key).print(); }
 
 }  // namespace braze::detail::cuda

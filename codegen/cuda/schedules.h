@@ -1,5 +1,7 @@
 #pragma once
 
+// Each schedule makes its choices from a kernel with its numbers, and prints from the key.
+
 #include "codegen/cuda/printer.h"
 
 namespace braze::detail::cuda {
@@ -7,10 +9,19 @@ namespace braze::detail::cuda {
 /// Threads in a block, where nothing calls for another number.
 inline constexpr int block_threads = 128;
 
-Program print_pointwise(const Kernel& kernel);
-Program print_tiled(const Kernel& kernel);
+Choices choose_pointwise(const Kernel& kernel);
+Source print_pointwise(const Key& key);
+
+/// Whether any access of a tiled kernel goes through shared memory. Its structure decides that.
+bool has_tiles(const Kernel& kernel);
+Choices choose_tiled(const Kernel& kernel);
+Source print_tiled(const Key& key);
+
 /// The row and the column schedule.
-Program print_reduction(const Kernel& kernel);
-Program print_scan(const Kernel& kernel);
+Choices choose_reduction(const Kernel& kernel);
+Source print_reduction(const Key& key);
+
+Choices choose_scan(const Kernel& kernel);
+Source print_scan(const Key& key);
 
 }  // namespace braze::detail::cuda

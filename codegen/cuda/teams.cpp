@@ -12,7 +12,7 @@ constexpr int64_t most_kept_words_per_thread = 64, most_unrolled_code = 24000;
 /// How many items a member takes if it can choose. Without a reduction, a team shares only its row's values.
 constexpr int64_t row_steps = 4, column_steps = 8, steps_without_reduction = 16;
 constexpr int sector_bytes = 32;
-/// Those of an H100. A kernel with fewer blocks leaves some idle.
+/// An H100 has this many multiprocessors. A kernel with fewer blocks leaves some idle.
 constexpr int64_t multiprocessors = 132, fewest_points_to_spread = 1 << 16;
 
 int64_t power_of_two(int64_t least) {
@@ -20,10 +20,9 @@ int64_t power_of_two(int64_t least) {
 }
 
 Lanes choose_lanes(const Kernel& kernel) {
-  const int axis =
-      kernel.schedule == Schedule::row ? static_cast<int>(kernel.sizes.size()) - 1 : kernel.outer - 1;
+  const int axis = kernel.lane_axis();
   if (kernel.chunks && axis == 0) return Lanes{axis};  // Its lanes would walk chunks of different lengths.
-  Lanes lanes = vector_lanes(kernel, axis, whole_body(kernel));
+  Lanes lanes = vector_lanes(kernel, axis, kernel.whole_body());
   if (kernel.schedule == Schedule::row) lanes = peeled_lanes(kernel, lanes);
   if (kernel.chunks && axis == kernel.outer && kernel.chunks->total % lanes.count != 0) lanes.ragged = true;
   // The first axis always has its tail, so that one source serves every batch.
@@ -78,7 +77,7 @@ Teams plan_bands(const Kernel& kernel) {
   // Of the 255 registers that a thread of a usual block may have.
   constexpr int64_t most_held_words = 160;
   Teams teams{choose_lanes(kernel)};
-  const int64_t items = teams.lanes.items(kernel.inner_points()), rounded = power_of_two(items);
+  const int64_t items = teams.lanes.items(kernel), rounded = power_of_two(items);
   teams.members = static_cast<int>(
       std::clamp<int64_t>(rounded / row_steps, std::min<int64_t>(warp_size, rounded), usual_block));
   teams.steps = static_cast<int>(steps_for(items, teams.members, true));
@@ -130,7 +129,7 @@ Teams plan_teams(const Kernel& kernel) {
   if (fits) teams.abreast = abreast;
 
   const int64_t usual_steps = is_row ? row_steps : column_steps;
-  const bool reduces = std::ranges::count(kernel.body, Code::reduce, &Instr::code) > 0;
+  const bool reduces = kernel.has(Code::reduce);
   const int64_t fewest = std::min<int64_t>(warp_size / teams.abreast, rounded);
   int64_t members = std::clamp<int64_t>(rounded / (reduces ? usual_steps : steps_without_reduction), fewest,
                                         usual_block / teams.abreast);
@@ -144,14 +143,12 @@ Teams plan_teams(const Kernel& kernel) {
   if (leaves_idle()) teams.groups = std::max(1, teams.groups * warp_size / small_block);
 
   const int64_t steps = steps_for(items, members, kept > 0);
-  const bool compact = steps * lanes.count * code_size(kernel, whole_body(kernel)) <= most_unrolled_code;
+  const bool compact = steps * lanes.count * code_size(kernel, kernel.whole_body()) <= most_unrolled_code;
   const bool keeps = kept > 0 && fits && kept * steps <= 2 * most_kept_words_per_thread;
   if (steps == 1 || (compact && (keeps || (kept == 0 && steps <= usual_steps))))
     // The item that a skew adds to each row gets a step of its own, and not a larger bucket.
     teams.steps = static_cast<int>(
-        lanes.skew
-            ? std::max(steps, ceil_div(items / lane_items * lanes.items(kernel.sizes[lanes.axis]), members))
-            : steps);
+        lanes.skew ? std::max(steps, ceil_div(items / lane_items * lanes.items(kernel), members)) : steps);
   else
     teams.passes = passes(kernel, Reuse::recompute);
   return teams;

@@ -22,6 +22,7 @@ struct Teams {
   int threads() const { return groups * members * abreast; }
   /// How many warps a team is spread over. If it is several, only a kernel in bands has several groups.
   int warps() const { return std::max(1, members * abreast / warp_size); }
+  bool operator==(const Teams&) const = default;
 };
 
 /// For a row or column kernel. One in bands has a block for each, and always a count of steps.

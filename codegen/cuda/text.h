@@ -4,30 +4,16 @@
 
 #include <string>
 #include <string_view>
-#include <unordered_set>
-#include <vector>
 
 namespace braze::detail::cuda {
 
-/// The identifiers that some code mentions. They point into that code.
-using Mentions = std::unordered_set<std::string_view>;
-
-/// Adds the identifiers of `code`, comments aside.
-void add_mentions(std::string_view code, Mentions& mentions);
-
-/// Indented C. A definition that nothing after it mentions is left out, so a printer may offer whatever
-/// could be of use and still compile without warnings. A definition must not shadow another.
+/// The indented body of a C function.
 class Text {
  public:
   template <class... Args>
   void line(fmt::format_string<Args...> format, Args&&... args) {
-    lines_.push_back({depth_, fmt::format(format, std::forward<Args>(args)...), ""});
+    code_.append(size_t{2} * depth_, ' ').append(fmt::format(format, std::forward<Args>(args)...)) += '\n';
   }
-  /// `type name = value;`
-  void define(std::string_view type, const std::string& name, std::string_view value);
-  /// `const type name[2] = {first, second};`
-  void define_two(std::string_view type, const std::string& name, std::string_view first,
-                  std::string_view second);
   /// `statement`, under `condition` unless that is empty.
   void guarded(std::string_view condition, std::string_view statement);
 
@@ -39,20 +25,15 @@ class Text {
   void otherwise(std::string_view condition);
   void close();
 
-  /// The lines that are needed, as the body of a function. Adds what they use without defining it.
-  std::string render(Mentions& mentions) const;
+  const std::string& code() const { return code_; }
 
  private:
-  struct Line {
-    int depth;
-    std::string code, defines;
-  };
-  std::vector<Line> lines_;
+  std::string code_;
   int depth_ = 1;
 };
 
-/// `code` with `to` in place of the identifier `from`.
-std::string renamed(std::string_view code, std::string_view from, std::string_view to);
+constexpr bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+constexpr bool is_word_part(char c) { return is_letter(c) || (c >= '0' && c <= '9') || c == '_'; }
 
 /// The conjunction of two conditions, either of which may be empty.
 std::string both(std::string_view a, std::string_view b);

@@ -30,7 +30,7 @@ constexpr int64_t fewest_points_in_band = 8192;
 /// A nest whose axes have been arranged, if they come to one outer and one inner, and it reduces.
 /// `along_memory` is whether the inner one must be the one that is innermost in memory, or must not.
 std::optional<Nest> as_matrix(const Step& step, bool along_memory) {
-  if (std::ranges::count(step.nest.body, Code::reduce, &Instr::code) == 0) return std::nullopt;
+  if (!step.nest.has(Code::reduce)) return std::nullopt;
   Nest nest = step.nest;
   if (arrange_axes(nest) != along_memory || nest.outer != 1 || nest.sizes.size() != 2) return std::nullopt;
   return nest;
@@ -46,17 +46,9 @@ bool spans_matrix(const Instr& instr) {
   return instr.is_access() && instr.at.strides[0] != 0 && instr.at.strides[1] != 0;
 }
 
-bool computes_same(const Instr& a, const Instr& b) {
-  return a.code == b.code && a.dtype == b.dtype && a.op == b.op && a.operands == b.operands &&
-         a.mask == b.mask && a.slot == b.slot && a.at == b.at && a.limit == b.limit &&
-         a.value.identical(b.value) && a.indirect == b.indirect;
-}
-
-template <class T>
-int slot_for(std::vector<T>& slots, T item) {
-  const auto slot = std::ranges::find(slots, item) - slots.begin();
-  if (slot == std::ssize(slots)) slots.push_back(item);
-  return static_cast<int>(slot);
+bool computes_same(Instr a, const Instr& b) {
+  a.name = b.name;
+  return a == b;
 }
 
 void drop_unused_buffers(Step& step) {
@@ -250,7 +242,7 @@ class ColumnSums {
     for (size_t i = 0; i < nest.body.size(); ++i)
       needing_rows += nest.body[i].code == Code::reduce || (nest.body[i].is_effect() && varying[i] >> 1 != 0);
     if (needing_rows == sums.size()) nest.sizes[1] = most_bands;
-    draft.keep_effects_from(0);
+    keep_effects(nest);
     step.nest = std::move(nest);
     drop_unused_buffers(step);
   }

@@ -9,8 +9,60 @@ namespace {
 /// The printers count the points at the edges of a row in 32 bits.
 constexpr int64_t shortest_row = 96, longest_row = (int64_t{1} << 31) - 1;
 
-/// The longest range of `axis` in which no `within` that follows that axis alone changes.
-Range steady_range(const Kernel& kernel, size_t axis) {
+/// Whether a `within` holds in the box, if that is the same at all its points.
+std::optional<bool> truth_in(Instr within, const std::vector<Range>& box) {
+  Shape sizes;
+  for (size_t a = 0; a < box.size(); ++a) {
+    within.at.offset += within.at.strides[a] * box[a].first;
+    sizes.push_back(box[a].last + 1 - box[a].first);
+  }
+  const Range range = within.reach(sizes);
+  if (range.is_below(within.limit)) return true;
+  return range.meets({0, within.limit - 1}) ? std::nullopt : std::optional(false);
+}
+
+Instr constant(Scalar value, DType dtype) {
+  return {.code = Code::constant, .dtype = dtype, .value = value.to(dtype)};
+}
+
+/// Folds the steady masks, and what follows from them.
+void fold_masks(std::vector<Instr>& body, const SteadyMasks& masks) {
+  std::vector<int> stand_in(body.size());
+  std::iota(stand_in.begin(), stand_in.end(), 0);
+  const auto known = [&](int i) {
+    return i >= 0 && body[i].code == Code::constant ? std::optional(body[i].value.to_bool()) : std::nullopt;
+  };
+  for (size_t i = 0; i < body.size(); ++i) {
+    Instr& instr = body[i];
+    for_each_use(instr, [&](int& used) { used = stand_in[used]; });
+    if (known(instr.mask) == true) instr.mask = -1;
+    if (known(instr.mask) == false) {
+      instr = constant(0, instr.dtype);
+    } else if (const std::optional<bool> steady = masks[i]) {
+      instr = constant(*steady, DType::boolean);
+    } else if (instr.code == Code::apply && instr.op == Pointwise::where) {
+      if (const auto truth = known(instr.operands[0])) stand_in[i] = instr.operands[*truth ? 1 : 2];
+    } else if (instr.code == Code::apply && instr.op == Pointwise::bit_and && instr.dtype == DType::boolean) {
+      for (const int k : {0, 1})
+        if (const auto truth = known(instr.operands[k])) stand_in[i] = instr.operands[*truth ? 1 - k : k];
+    }
+  }
+}
+
+void blank_unneeded(std::vector<Instr>& body) {
+  std::vector<bool> needed(body.size());
+  for (size_t i = body.size(); i-- > 0;) {
+    if (needed[i] || body[i].is_effect())
+      for_each_use(body[i], [&](int used) { needed[used] = true; });
+    else
+      body[i] = constant(0, DType::boolean);
+  }
+}
+
+}  // namespace
+
+// The longest range of `axis` in which no `within` that follows that axis alone changes.
+Range interior_range(const Kernel& kernel, size_t axis) {
   Shape cuts{0, kernel.sizes[axis]};
   for (const Instr& instr : kernel.body) {
     if (instr.code != Code::within || !instr.indirect.empty()) continue;
@@ -29,80 +81,31 @@ Range steady_range(const Kernel& kernel, size_t axis) {
   return longest;
 }
 
-/// Whether a `within` holds in the box, if that is the same at all its points.
-std::optional<bool> truth_in(Instr within, const std::vector<Range>& box) {
-  Shape sizes;
-  for (size_t a = 0; a < box.size(); ++a) {
-    within.at.offset += within.at.strides[a] * box[a].first;
-    sizes.push_back(box[a].last + 1 - box[a].first);
-  }
-  const Range range = within.reach(sizes);
-  if (range.is_below(within.limit)) return true;
-  return range.meets({0, within.limit - 1}) ? std::nullopt : std::optional(false);
-}
-
-Instr constant(Scalar value, DType dtype) {
-  return {.code = Code::constant, .dtype = dtype, .value = value.to(dtype)};
-}
-
-/// Folds the masks that the box decides, and what follows from them. Returns whether there were any.
-bool fold_masks(std::vector<Instr>& body, const std::vector<Range>& box) {
-  std::vector<int> stand_in(body.size());
-  std::iota(stand_in.begin(), stand_in.end(), 0);
-  const auto known = [&](int i) {
-    return i >= 0 && body[i].code == Code::constant ? std::optional(body[i].value.to_bool()) : std::nullopt;
-  };
-  bool has_folded = false;
-  for (size_t i = 0; i < body.size(); ++i) {
-    Instr& instr = body[i];
-    for_each_use(instr, [&](int& used) { used = stand_in[used]; });
-    if (known(instr.mask) == true) instr.mask = -1;
-    if (known(instr.mask) == false) {
-      instr = constant(0, instr.dtype);
-    } else if (instr.code == Code::within) {
-      const std::optional<bool> truth = truth_in(instr, box);
-      if (truth) instr = constant(*truth, DType::boolean);
-      has_folded |= truth.has_value();
-    } else if (instr.code == Code::apply && instr.op == Pointwise::where) {
-      if (const auto truth = known(instr.operands[0])) stand_in[i] = instr.operands[*truth ? 1 : 2];
-    } else if (instr.code == Code::apply && instr.op == Pointwise::bit_and && instr.dtype == DType::boolean) {
-      for (const int k : {0, 1})
-        if (const auto truth = known(instr.operands[k])) stand_in[i] = instr.operands[*truth ? 1 - k : k];
-    }
-  }
-  return has_folded;
-}
-
-void blank_unneeded(std::vector<Instr>& body) {
-  std::vector<bool> needed(body.size());
-  for (size_t i = body.size(); i-- > 0;) {
-    if (needed[i] || body[i].is_effect())
-      for_each_use(body[i], [&](int used) { needed[used] = true; });
-    else
-      body[i] = constant(0, DType::boolean);
-  }
-}
-
-}  // namespace
-
-std::optional<Interior> interior_of(const Kernel& kernel) {
+SteadyMasks steady_masks(const Kernel& kernel) {
   const auto scatters = [](const Instr& instr) {
     return instr.code == Code::store && !instr.indirect.empty();
   };
   if (kernel.schedule != Schedule::pointwise || kernel.sizes.back() < shortest_row ||
-      kernel.sizes.back() > longest_row || std::ranges::count(kernel.body, Code::within, &Instr::code) == 0 ||
+      kernel.sizes.back() > longest_row || !kernel.has(Code::within) ||
       std::ranges::any_of(kernel.body, scatters))
-    return std::nullopt;
-  Interior interior{{}, kernel};
+    return {};
+  std::vector<Range> box;
   int64_t points = 1;
   for (size_t axis = 0; axis < kernel.sizes.size(); ++axis) {
-    const Range range = interior.box.emplace_back(steady_range(kernel, axis));
+    const Range range = box.emplace_back(interior_range(kernel, axis));
     points *= range.last + 1 - range.first;
   }
-  if (points < numel(kernel.sizes) / 4 * 3 || !fold_masks(interior.kernel.body, interior.box))
-    return std::nullopt;
-  blank_unneeded(interior.kernel.body);
-  return interior;
+  SteadyMasks masks;
+  for (const Instr& instr : kernel.body)
+    masks.push_back(instr.code == Code::within ? truth_in(instr, box) : std::nullopt);
+  const bool has_any = masks != SteadyMasks(masks.size());
+  return has_any && points >= numel(kernel.sizes) / 4 * 3 ? masks : SteadyMasks();
+}
+
+Kernel interior_of(Kernel kernel, const SteadyMasks& masks) {
+  fold_masks(kernel.body, masks);
+  blank_unneeded(kernel.body);
+  return kernel;
 }
 
 }  // namespace braze::detail

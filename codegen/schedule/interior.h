@@ -1,5 +1,8 @@
 #pragma once
 
+// The interior of a stencil is the part that is away from its edges: a box in which no mask that follows one
+// axis changes.
+
 #include <optional>
 #include <vector>
 
@@ -7,15 +10,16 @@
 
 namespace braze::detail {
 
-/// The part of a stencil that is away from its edges: a box in which no mask that follows one axis changes.
-struct Interior {
-  std::vector<Range> box;  ///< For each axis.
-  /// The kernel for the points of that box alone, without those masks and what only the edges need. Every
-  /// instruction keeps its position; those that are not needed have become constants.
-  Kernel kernel;
-};
+/// For each instruction, its value if it is a `within` that has one value in all of the interior.
+using SteadyMasks = std::vector<std::optional<bool>>;
 
-/// The interior of a pointwise kernel, if it has long rows and most of the points.
-std::optional<Interior> interior_of(const Kernel& kernel);
+/// Empty unless the kernel is pointwise, and has an interior with long rows and most of the points.
+SteadyMasks steady_masks(const Kernel& kernel);
+/// The points of the interior along `axis`.
+Range interior_range(const Kernel& kernel, size_t axis);
+
+/// The kernel for the points of the interior alone, without the steady masks and what only the edges need.
+/// Every instruction keeps its position; those that are not needed have become constants.
+Kernel interior_of(Kernel kernel, const SteadyMasks& masks);
 
 }  // namespace braze::detail

@@ -12,10 +12,10 @@ namespace braze::detail {
 /// sizes and strides; the choice is only about speed.
 enum class Schedule : uint8_t {
   pointwise,  ///< No inner axes. Lanes run along the last axis.
-  tiled,      ///< The same, but some loads or stores have stride 1 along the axis before the last.
+  tiled,      ///< Pointwise, where some loads or stores have stride 1 along the axis before the last.
   row,        ///< Lanes run along the last inner axis, and meet in each reduction.
   column,     ///< Lanes run along the last outer axis, and each walks the inner axes.
-  // The same two for nests whose inner points run in order. Only a CPU is given those that scatter.
+  // Rows and columns for nests whose inner points run in order. Only a CPU is given those that scatter.
   row_scan,
   column_scan,
   row_scatter,
@@ -29,19 +29,22 @@ struct KernelBuffer {
   int alignment;  ///< Bytes that its element 0 is known to be aligned to: a power of two, at most 16.
   bool read = false, written = false;
   std::string name;  ///< The graph's name. Not to be trusted as an identifier.
+
+  bool operator==(const KernelBuffer&) const = default;
 };
 
 /// In the first stage of a long reduction, outer axis 0 counts chunks of the first inner axis, and the
 /// last chunk may be short: in chunk c, that axis has `min(its size, total - c * its size)` points.
 struct Chunks {
   int64_t total;
+
+  bool operator==(const Chunks&) const = default;
 };
 
 /// One launch: a nest with its axes ordered and collapsed. There is at least one outer axis, and for
 /// reductions at least one inner axis; an axis has size 1 only if it is the only one of its kind.
 ///
-/// Sizes, strides, offsets and limits here are those of one call. A printer passes them as arguments, and
-/// lets the source depend only on their structure: zero, one, equal, divisible, small, within 32 bits.
+/// Sizes, strides, offsets and limits here are those of one call. No printer sees them; see key.h.
 struct Kernel : Nest {
   std::string name;  ///< A C identifier, made of the ops.
   Schedule schedule = Schedule::pointwise;
@@ -52,6 +55,9 @@ struct Kernel : Nest {
   int64_t outer_points() const;
   int64_t inner_points() const;
   bool lanes_are_inner() const;
+  /// The axis that the schedule's lanes run along.
+  int lane_axis() const { return lanes_are_inner() ? static_cast<int>(sizes.size()) - 1 : outer - 1; }
+  bool operator==(const Kernel&) const = default;
 };
 
 /// For each instruction, the axes that its value varies along, as bits. A reduction's value does not vary
@@ -70,6 +76,8 @@ struct Pass {
   std::vector<int> loop;
   /// Members of `loop` whose values later passes use without running them again.
   std::vector<int> kept;
+
+  bool operator==(const Pass&) const = default;
 };
 
 enum class Reuse : uint8_t {

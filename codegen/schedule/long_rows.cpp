@@ -85,8 +85,7 @@ void schedule_long_rows(Kernel kernel, Stages& stages) {
     else
       schedule_plain(std::move(sweep), stages);
   }
-  if (std::ranges::count(kernel.body, Code::reduce, &Instr::code) > 0)
-    return schedule_plain(std::move(kernel), stages);
+  if (kernel.has(Code::reduce)) return schedule_plain(std::move(kernel), stages);
   for (const bool inner : {true, false}) {
     Nest points = kernel;
     keep_only(points, effects_of(kernel, inner));

@@ -112,7 +112,7 @@ void add_in_chunks(Kernel whole, int64_t length, Stages& stages) {
   });
   const size_t first_store = sums.body.size();
   for (const auto& [element, value] : stores) Draft(sums).store(element, value);
-  Draft(sums).keep_effects_from(first_store);
+  keep_effects(sums, first_store);
   stages.add(std::move(sums));
 
   Nest carries{{own.strides[0], outer[0]}, 1};
@@ -137,7 +137,7 @@ void add_in_chunks(Kernel whole, int64_t length, Stages& stages) {
     if (!is_floating(before.dtype)) return sum;
     return meet_next_chunk(draft, sum, position_in_chunk(draft, whole), chunk);
   });
-  Draft(whole).keep_effects_from(0);
+  keep_effects(whole);
   stages.add(std::move(whole));
 }
 

@@ -61,7 +61,7 @@ class Mirror {
     for (size_t k = 0; k < terms_.size(); ++k) buffer.indirect[k].stride = strides_[outer_ + k];
     return buffer;
   }
-  /// The same in a nest over sizes().
+  /// Element `store` of `buffer` at the point of a nest over sizes().
   Instr visited(Instr buffer, int64_t store) const {
     buffer.at = {store, strides_};
     return buffer;
@@ -199,8 +199,8 @@ struct Election {
       Draft draft(round);
       Instr ballot = seat;
       ballot.mask = votes ? store.mask : -1;
-      draft.keep_effects_from(votes ? draft.accumulate(ballot, Pointwise::maximum, own)
-                                    : draft.store(ballot, draft.constant(0, dtype)));
+      keep_effects(round, votes ? draft.accumulate(ballot, Pointwise::maximum, own)
+                                : draft.store(ballot, draft.constant(0, dtype)));
       stages.add_pointwise(std::move(round));
     }
     Draft draft(nest);
@@ -220,7 +220,7 @@ void add_last_wins(Scatter scatter, Stages& stages) {
     store.mask = election.wins;
     draft.store(store, store.operands[0]);
   }
-  draft.keep_effects_from(0);
+  keep_effects(scatter.rest);
   stages.add_pointwise(std::move(scatter.rest));
 }
 
@@ -246,24 +246,24 @@ class ExactSums {
   }
 
   /// Gives the element of a buffer that is meant.
-  using Place = std::function<Instr(const Instr& buffer)>;
+  using ElementOf = std::function<Instr(const Instr& buffer)>;
 
   bool needs_peaks() const { return peaks_.has_value(); }
 
-  void measure(Draft& draft, const Place& place, int term) const {
+  void measure(Draft& draft, const ElementOf& element_of, int term) const {
     const int size = draft.apply(Pointwise::abs, {draft.cast(term, peaks_->dtype)});
     draft.accumulate(
-        place(*peaks_), Pointwise::maximum,
+        element_of(*peaks_), Pointwise::maximum,
         draft.apply(Pointwise::where, {is_finite(draft, size), size, draft.constant(0, peaks_->dtype)}));
   }
 
-  void deposit(Draft& draft, const Place& place, int term) const {
+  void deposit(Draft& draft, const ElementOf& element_of, int term) const {
     int rest = draft.cast(term, levels_[0].dtype);
     if (!peaks_) {
-      draft.accumulate(place(levels_[0]), Pointwise::add, rest);
+      draft.accumulate(element_of(levels_[0]), Pointwise::add, rest);
       return;
     }
-    const int peak = draft.cast(draft.load(place(*peaks_)), DType::f64), scale = scale_for(draft, peak);
+    const int peak = draft.cast(draft.load(element_of(*peaks_)), DType::f64), scale = scale_for(draft, peak);
     const int finite = is_finite(draft, draft.apply(Pointwise::abs, {rest}));
     const int room =
         draft.apply(Pointwise::mul, {draft.cast(draft.index({terms_}), DType::f64), real(draft, 4)});
@@ -273,7 +273,7 @@ class ExactSums {
       // Adding a large number and taking it away again rounds to its grid.
       const int large = draft.apply(Pointwise::mul, {bound, room});
       const int piece = draft.apply(Pointwise::sub, {draft.apply(Pointwise::add, {rest, large}), large});
-      Instr sum = place(level);
+      Instr sum = element_of(level);
       // Most terms have nothing on the last grid.
       if (&level == &levels_.back())
         sum.mask = draft.both(sum.mask, draft.apply(Pointwise::ne, {piece, real(draft, 0)}));
@@ -284,12 +284,12 @@ class ExactSums {
     }
   }
 
-  int total(Draft& draft, const Place& place) const {
-    int sum = draft.load(place(levels_.back()));
+  int total(Draft& draft, const ElementOf& element_of) const {
+    int sum = draft.load(element_of(levels_.back()));
     for (size_t level = levels_.size() - 1; level-- > 0;)
-      sum = draft.apply(Pointwise::add, {draft.load(place(levels_[level])), sum});
+      sum = draft.apply(Pointwise::add, {draft.load(element_of(levels_[level])), sum});
     return dtype_ == DType::f64
-               ? draft.apply(Pointwise::div, {sum, scale_for(draft, draft.load(place(*peaks_)))})
+               ? draft.apply(Pointwise::div, {sum, scale_for(draft, draft.load(element_of(*peaks_)))})
                : sum;
   }
 
@@ -324,7 +324,7 @@ void add_exact_sums(Scatter scatter, Stages& stages) {
     mirror = Mirror(scatter.outer, scatter.first().at.strides, {row}, std::ssize(scatter.stores));
   }
   const ExactSums sums(scatter.first().dtype, scatter.length, mirror.elements(), stages);
-  const auto looked_up = [&](int64_t k, int mask) -> ExactSums::Place {
+  const auto looked_up = [&](int64_t k, int mask) -> ExactSums::ElementOf {
     return [&mirror, k, mask](const Instr& buffer) {
       Instr element = mirror.looked_up(buffer, k);
       element.mask = mask;
@@ -340,7 +340,7 @@ void add_exact_sums(Scatter scatter, Stages& stages) {
     for (int64_t k = 0; k < std::ssize(scatter.stores); ++k)
       (sums.*(measures ? &ExactSums::measure : &ExactSums::deposit))(
           draft, looked_up(k, scatter.first().mask), scatter.stores[k].operands[0]);
-    draft.keep_effects_from(measures || election ? scatter.rest.body.size() : 0);
+    keep_effects(nest, measures || election ? scatter.rest.body.size() : 0);
     stages.add_pointwise(std::move(nest));
   }
 
@@ -352,7 +352,7 @@ void add_exact_sums(Scatter scatter, Stages& stages) {
     const auto own = [&](const Instr& buffer) { return mirror.visited(buffer, k); };
     draft.increase(element, sums.total(draft, election ? looked_up(k, election->wins) : own));
   }
-  draft.keep_effects_from(0);
+  keep_effects(nest);
   stages.add_pointwise(std::move(nest));
 }
 
@@ -370,7 +370,7 @@ void add_run_by_run(const Scatter& scatter, Stages& stages) {
   for (auto run = scatter.stores.begin(); run != scatter.stores.end(); run += scatter.run) {
     Nest nest = scatter.rest;
     nest.body.insert(nest.body.end(), run, run + scatter.run);
-    Draft(nest).keep_effects_from(run + scatter.run == scatter.stores.end() ? 0 : scatter.rest.body.size());
+    keep_effects(nest, run + scatter.run == scatter.stores.end() ? 0 : scatter.rest.body.size());
     schedule_scatter(std::move(nest), stages);
   }
 }

@@ -13,7 +13,6 @@ namespace {
 
 constexpr int64_t smallest_tile = 8;
 
-bool scans(const Nest& nest) { return std::ranges::count(nest.body, Code::scan, &Instr::code) > 0; }
 bool scatters(const Nest& nest) { return std::ranges::any_of(nest.body, &Instr::scatters); }
 
 /// If some access runs along another axis than the last, moves that axis next to it.
@@ -92,17 +91,18 @@ Kernel arranged(Nest nest, const Machine& machine) {
   if (kernel.outer == std::ssize(kernel.sizes))
     kernel.schedule = make_tiles(kernel) ? Schedule::tiled : Schedule::pointwise;
   else if (kernel.outer_points() == 1 || (inner_is_fastest && kernel.inner_points() >= machine.shortest_row))
-    kernel.schedule = scans(kernel)      ? Schedule::row_scan
-                      : scatters(kernel) ? Schedule::row_scatter
-                                         : Schedule::row;
+    kernel.schedule = kernel.has(Code::scan) ? Schedule::row_scan
+                      : scatters(kernel)     ? Schedule::row_scatter
+                                             : Schedule::row;
   else
-    kernel.schedule = scans(kernel)      ? Schedule::column_scan
-                      : scatters(kernel) ? Schedule::column_scatter
-                                         : Schedule::column;
+    kernel.schedule = kernel.has(Code::scan) ? Schedule::column_scan
+                      : scatters(kernel)     ? Schedule::column_scatter
+                                             : Schedule::column;
   return kernel;
 }
 
 ScheduledKernel finished(Kernel kernel, const std::vector<KernelBuffer>& buffers) {
+  keep_effects(kernel);
   ScheduledKernel result;
   for (Instr& instr : kernel.body) {
     if (instr.slot < 0) continue;
@@ -131,7 +131,7 @@ void schedule_plain(Nest nest, Stages& stages) {
   Kernel kernel = arranged(std::move(nest), machine);
   if (kernel.schedule == Schedule::pointwise && !machine.is_host && has_much_for_each_row(kernel, machine)) {
     sweep_by_rows(kernel);
-  } else if (std::ranges::count(kernel.body, Code::reduce, &Instr::code) > 0) {
+  } else if (kernel.has(Code::reduce)) {
     const bool sweeps_once = passes(kernel, Reuse::recompute).size() <= 2;
     if (!sweeps_once && kernel.inner_points() > longest_swept_row)
       return schedule_long_rows(std::move(kernel), stages);
@@ -144,7 +144,9 @@ void schedule_plain(Nest nest, Stages& stages) {
 
 Scheduled schedule(Nest nest, std::vector<KernelBuffer> buffers, const Machine& machine) {
   Stages stages(std::move(buffers), machine);
-  const auto add_kernels = scans(nest) ? schedule_scan : scatters(nest) ? schedule_scatter : schedule_plain;
+  const auto add_kernels = nest.has(Code::scan) ? schedule_scan
+                           : scatters(nest)     ? schedule_scatter
+                                                : schedule_plain;
   add_kernels(std::move(nest), stages);
   return stages.take();
 }

@@ -97,12 +97,6 @@ int Draft::increase(const Instr& element, int value) {
   return store(element, cast(apply(Pointwise::add, {old, cast(value, wide)}), element.dtype));
 }
 
-void Draft::keep_effects_from(size_t first) {
-  std::vector<bool> wanted;
-  for (const Instr& instr : nest_.body) wanted.push_back(wanted.size() >= first && instr.is_effect());
-  keep_only(nest_, std::move(wanted));
-}
-
 int Stages::scratch(std::string name, DType dtype, int64_t elements) {
   buffers_.push_back({.dtype = dtype, .alignment = 16, .name = std::move(name)});
   result_.scratch_bytes.push_back(elements * size_of(dtype));

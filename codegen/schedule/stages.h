@@ -8,7 +8,8 @@ namespace braze::detail {
 
 /// A nest with its axes ordered and collapsed, and with a schedule.
 Kernel arranged(Nest nest, const Machine& machine);
-/// Names the kernel, and renumbers its slots so that it takes only the arguments that it uses.
+/// Drops dead code, names the kernel, and renumbers its slots so that it takes only the arguments that it
+/// uses.
 ScheduledKernel finished(Kernel kernel, const std::vector<KernelBuffer>& buffers);
 
 /// The outer points that a batch of one would have. Counting chunks for so many, whatever the batch, keeps
@@ -35,15 +36,12 @@ class Draft {
   int reduce(Reduction reduction, int value);
   /// The conjunction of a mask, which may be -1, and a condition.
   int both(int mask, int condition);
-  /// These three use the buffer, position, dtype and mask of `element`.
+  /// load, store and accumulate use the buffer, position, dtype and mask of `element`.
   int load(Instr element);
   int store(Instr element, int value);
   int accumulate(Instr element, Pointwise op, int value);
   /// Adds `value` to an element that no other point touches. Halves are rounded once.
   int increase(const Instr& element, int value);
-
-  /// Drops all but the effects from position `first` on, and what they need.
-  void keep_effects_from(size_t first);
 
  private:
   Nest& nest_;

@@ -33,9 +33,9 @@ Blocking::Blocking(Builder& builder) : builder_(builder) {
 }
 
 Expr Blocking::in_blocks(SsaValue* value, int64_t dim, int64_t block) {
-  const auto twin = twins_.find(value);
-  if (twin != twins_.end() && twin->second.dim == dim && twin->second.block() == block)
-    return twin->second.value;
+  const auto found = blocked_.find(value);
+  if (found != blocked_.end() && found->second.dim == dim && found->second.block() == block)
+    return found->second.value;
   return blocked(builder_.wrap(value), dim, block);
 }
 
@@ -50,32 +50,32 @@ void Blocking::replace(SsaValue* value, Expr in_blocks, int64_t dim) {
   if (results_.contains(value)) plain = clone(plain, value->tensor().strides);
   in_blocks.value()->name = value->name;
   value->replace_all_uses_with(plain.value());
-  twins_[plain.value()] = {in_blocks, dim};
+  blocked_[plain.value()] = {in_blocks, dim};
 }
 
 void Blocking::follow(Node& node) {
   if (node.prim == Prim::none || !feeds_convolution_.contains(node.output())) return;
-  const std::optional<Twin> leader = leading_twin(node);
-  const std::optional<Twin> twin = leader ? repeat(node, *leader) : std::nullopt;
-  if (!twin) return;
+  const std::optional<BlockedValue> leader = leading_operand(node);
+  const std::optional<BlockedValue> found = leader ? repeat(node, *leader) : std::nullopt;
+  if (!found) return;
   if (is_view(node.prim))
-    twins_[node.output()] = *twin;  // A view has no memory to lay out, and a result may rely on it.
+    blocked_[node.output()] = *found;  // A view has no memory to lay out, and a result may rely on it.
   else
-    replace(node.output(), twin->value, twin->dim);
+    replace(node.output(), found->value, found->dim);
 }
 
 /// The largest operand that is in blocks decides the result's.
-std::optional<Blocking::Twin> Blocking::leading_twin(const Node& node) const {
-  std::optional<Twin> leader;
+std::optional<Blocking::BlockedValue> Blocking::leading_operand(const Node& node) const {
+  std::optional<BlockedValue> leader;
   for (const SsaValue* operand : node.operands()) {
-    const auto twin = twins_.find(operand);
-    if (twin != twins_.end() && (!leader || twin->second.value.numel() > leader->value.numel()))
-      leader = twin->second;
+    const auto found = blocked_.find(operand);
+    if (found != blocked_.end() && (!leader || found->second.value.numel() > leader->value.numel()))
+      leader = found->second;
   }
   return leader;
 }
 
-std::optional<Blocking::Twin> Blocking::repeat(const Node& node, const Twin& leader) {
+std::optional<Blocking::BlockedValue> Blocking::repeat(const Node& node, const BlockedValue& leader) {
   if (node.prim == Prim::reshape) return repeat_reshape(node, leader);
   const Shape& sizes = node.output()->tensor().sizes;
   const int64_t dim = leader.dim, block = leader.block();
@@ -103,7 +103,8 @@ std::optional<Blocking::Twin> Blocking::repeat(const Node& node, const Twin& lea
 }
 
 /// If the channels stay a dimension of their own.
-std::optional<Blocking::Twin> Blocking::repeat_reshape(const Node& node, const Twin& operand) {
+std::optional<Blocking::BlockedValue> Blocking::repeat_reshape(const Node& node,
+                                                               const BlockedValue& operand) {
   const Shape &from = node.input(0)->tensor().sizes, &to = node.output()->tensor().sizes;
   const int64_t before = numel({from.begin(), from.begin() + operand.dim});
   int64_t seen = 1;
@@ -117,7 +118,7 @@ std::optional<Blocking::Twin> Blocking::repeat_reshape(const Node& node, const T
 
 /// Pieces with channels last are joined along the last dimension; others, if they are whole blocks, along
 /// `dim`.
-std::optional<Blocking::Twin> Blocking::join_channels(const Node& node, const Twin& leader) {
+std::optional<Blocking::BlockedValue> Blocking::join_channels(const Node& node, const BlockedValue& leader) {
   const int64_t dim = leader.dim;
   const bool is_channels_last = leader.value.size(dim) == 1;
   std::vector<SsaValue*> inputs;
@@ -130,8 +131,8 @@ std::optional<Blocking::Twin> Blocking::join_channels(const Node& node, const Tw
   return copy(node, inputs, dim, is_channels_last ? node.output()->tensor().sizes[dim] : leader.block());
 }
 
-Blocking::Twin Blocking::copy(const Node& node, const std::vector<SsaValue*>& inputs, int64_t dim,
-                              int64_t block) {
+Blocking::BlockedValue Blocking::copy(const Node& node, const std::vector<SsaValue*>& inputs, int64_t dim,
+                                      int64_t block) {
   const Expr result = builder_.copy(node, inputs);
   result.value()->type = TensorType::contiguous(result.dtype(), blocked_sizes(result.sizes(), dim, block));
   return {result, dim};

@@ -25,7 +25,7 @@ class Blocking {
 
  private:
   /// A value in blocks.
-  struct Twin {
+  struct BlockedValue {
     Expr value;
     int64_t dim;
 
@@ -33,15 +33,15 @@ class Blocking {
   };
 
   Expr in_blocks(SsaValue* value, int64_t dim, int64_t block);
-  std::optional<Twin> leading_twin(const Node& node) const;
-  std::optional<Twin> repeat(const Node& node, const Twin& leader);
-  std::optional<Twin> repeat_reshape(const Node& node, const Twin& operand);
-  std::optional<Twin> join_channels(const Node& node, const Twin& leader);
-  Twin copy(const Node& node, const std::vector<SsaValue*>& inputs, int64_t dim, int64_t block);
+  std::optional<BlockedValue> leading_operand(const Node& node) const;
+  std::optional<BlockedValue> repeat(const Node& node, const BlockedValue& leader);
+  std::optional<BlockedValue> repeat_reshape(const Node& node, const BlockedValue& operand);
+  std::optional<BlockedValue> join_channels(const Node& node, const BlockedValue& leader);
+  BlockedValue copy(const Node& node, const std::vector<SsaValue*>& inputs, int64_t dim, int64_t block);
 
   Builder& builder_;
   std::unordered_set<const SsaValue*> feeds_convolution_, results_;
-  std::unordered_map<const SsaValue*, Twin> twins_;
+  std::unordered_map<const SsaValue*, BlockedValue> blocked_;
   std::map<std::pair<int, int64_t>, Expr> stored_;
 };
 

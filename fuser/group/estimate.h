@@ -11,7 +11,7 @@ struct Estimate {
   static constexpr size_t most_leaves = 8;
 
   int cost = 0;       ///< Shared work is counted once for each path, so this is an upper bound.
-  double share = 0;   ///< The same with shared work divided among its users, so shares can be added up.
+  double share = 0;   ///< The cost with shared work divided among its users, so shares can be added up.
   size_t leaves = 0;  ///< Up to most_leaves + 1, which stands for more.
   std::array<const SsaValue*, most_leaves> leaf{};
   const Node* reduction = nullptr;  ///< One of the reductions among the leaves.

@@ -97,14 +97,14 @@ int Group::want_mask(Mask mask) {
   return number;
 }
 
-void Group::load(int instance, Place source) {
+void Group::load(int instance, Region source) {
   instances[instance].source = std::move(source);
   resolve(instance);
 }
 
-void Group::store(int instance, Place place, const Node* copy) {
+void Group::store(int instance, Region region, const Node* copy) {
   ++accesses_;
-  stores.push_back({instance, std::move(place), copy});
+  stores.push_back({instance, std::move(region), copy});
 }
 
 int Group::start_scatter(const Node& node) {

@@ -19,7 +19,7 @@ struct Mask {
 };
 
 /// Part of a buffer, which is named by the value that owns it.
-struct Place {
+struct Region {
   SsaValue* root = nullptr;
   Window window;
 };
@@ -31,15 +31,15 @@ struct Instance {
   int mask;             ///< Or -1.
   bool looped = false;  ///< Something that runs along the inner axes uses it.
   /// Once it is resolved, it is either loaded from `source` or computed from `operands`.
-  std::optional<Place> source;
+  std::optional<Region> source;
   std::vector<int> operands;
   std::vector<int> choices;  ///< For a cat, the mask under which each operand is the one.
 };
 
 struct Store {
   int instance;
-  Place place;
-  const Node* copy;  ///< The Prim::copy that it carries out, or null if the place is the value's own.
+  Region region;
+  const Node* copy;  ///< The Prim::copy that it carries out, or null if the region is the value's own.
 };
 
 struct Scattering {
@@ -64,10 +64,10 @@ class Group {
 
   /// The instance of `value` at `index`, which is made if it is new.
   int want(SsaValue* value, int index, int mask, bool looped);
-  /// The same at the index of `peer`, whose value has the same sizes apart from 1s.
+  /// The instance of `value` at the index of `peer`, whose value has the same sizes apart from 1s.
   int want_beside(SsaValue* value, int peer);
-  void load(int instance, Place source);
-  void store(int instance, Place place, const Node* copy);
+  void load(int instance, Region source);
+  void store(int instance, Region region, const Node* copy);
   /// Makes an empty group carry out a scatter, or adds the one before its earliest. Gives the source's
   /// instance.
   int scatter(const Node& node);
@@ -89,7 +89,7 @@ class Group {
   /// The index at which a view, a flip, a scan or a reduction would want its operand, if it can be computed
   /// here. Asking about the last two commits the group to its axes if the answer is yes.
   std::optional<int> operand_index(int instance);
-  /// Resolves one of those.
+  /// Resolves a view, a flip, a scan or a reduction.
   void compute_from(int instance, int operand_index);
   /// Resolves any other primitive.
   void compute(int instance);

@@ -36,10 +36,10 @@ struct Pending {
 struct Membership {
   int call = 0;
   bool closed = false;
-  Promises promises;
+  ExpectedWork expected_work;
 };
 
-Place own_place(SsaValue* value) { return {value, {value->tensor().sizes, value->tensor().strides}}; }
+Region own_region(SsaValue* value) { return {value, {value->tensor().sizes, value->tensor().strides}}; }
 
 class Sweep {
  public:
@@ -57,7 +57,7 @@ class Sweep {
       for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node)
         if (node->prim != Prim::none && !staged.contains(&*node) && is_late(node->output()) == late)
           visit(*node);
-    for (size_t i = graph_.input_count(); i-- > 0;) load_all(graph_.input(i), own_place(graph_.input(i)));
+    for (size_t i = graph_.input_count(); i-- > 0;) load_all(graph_.input(i), own_region(graph_.input(i)));
     return std::move(result_);
   }
 
@@ -98,13 +98,13 @@ class Sweep {
       needs(instances[i].value).demands.push_back({launch, static_cast<int>(i)});
   }
 
-  void load(const Demand& demand, const Place& place, std::string_view why) {
-    group(demand.launch).load(demand.instance, place);
-    require_memory(place.root, demand.launch, why);
+  void load(const Demand& demand, const Region& region, std::string_view why) {
+    group(demand.launch).load(demand.instance, region);
+    require_memory(region.root, demand.launch, why);
   }
 
-  void load_all(SsaValue* value, const Place& place, std::string_view why = {}) {
-    for (const Demand& demand : std::exchange(needs(value).demands, {})) load(demand, place, why);
+  void load_all(SsaValue* value, const Region& region, std::string_view why = {}) {
+    for (const Demand& demand : std::exchange(needs(value).demands, {})) load(demand, region, why);
   }
 
   void compute(const Demand& demand, std::optional<int> operand_index = {}) {
@@ -126,11 +126,11 @@ class Sweep {
     if (source->tensor().numel() == 0) return;
     const Demand demand = start_group(source, source->tensor());
     memberships_[demand.launch].closed = true;
-    load(demand, own_place(source), reason::overwritten);
+    load(demand, own_region(source), reason::overwritten);
     group(demand.launch).store(demand.instance, destination(copy), &copy);
   }
 
-  static Place destination(const Node& copy) {
+  static Region destination(const Node& copy) {
     return {view_root(copy.input(0)), stored_window(copy.input(0)).value()};
   }
 
@@ -156,10 +156,10 @@ class Sweep {
     if (is_library_call(node.prim)) return visit_product(node);
     if (is_scatter(node.prim)) return visit_scatter(node);
     if (node.prim == Prim::empty) {
-      load_all(value, own_place(value));
+      load_all(value, own_region(value));
       if (own.before >= 0) result_.boundaries.push_back({value, reason::assembled});
     } else if (node.prim == Prim::literal && !is_source(value)) {
-      load_all(value, own_place(value));
+      load_all(value, own_region(value));
     } else {
       visit_computed(node);
     }
@@ -172,7 +172,7 @@ class Sweep {
   }
 
   void visit_product(const Node& node) {
-    load_all(node.output(), own_place(node.output()));
+    load_all(node.output(), own_region(node.output()));
     if (needs(node.output()).before >= 0)
       result_.boundaries.push_back({node.output(), reason::product_writes});
     const int launch = add_launch(&node);
@@ -193,7 +193,7 @@ class Sweep {
   }
 
   void visit_scatter(const Node& node) {
-    load_all(node.output(), own_place(node.output()));
+    load_all(node.output(), own_region(node.output()));
     const std::optional<int> shared = next_scatter(node);
     if (!shared && needs(node.output()).before >= 0)
       result_.boundaries.push_back({node.output(), reason::scattered});
@@ -204,7 +204,7 @@ class Sweep {
     publish(launch, own + 1);
     if (overwrites_.loads_source(node)) {
       needs(node.input(1)).demands.clear();
-      load({launch, source}, own_place(node.input(1)), reason::overwritten);
+      load({launch, source}, own_region(node.input(1)), reason::overwritten);
     }
     require_memory(view_root(node.input(0)), launch, reason::scattered);
   }
@@ -226,7 +226,7 @@ class Sweep {
     load_all(value, {view_root(value), stored_window(value).value()}, reason::reshaped);
   }
 
-  /// As far as there are any.
+  /// The operand index of each demand, up to the first that has none.
   std::vector<int> operand_indices(const std::vector<Demand>& demands) {
     std::vector<int> indices;
     for (const Demand& demand : demands) {
@@ -279,7 +279,7 @@ class Sweep {
 
     const std::optional<Demand> in_user = compute_in_first_user(node, pending);
     for (const auto& [launch, demands] : pending.by_launch)
-      for (const Demand& demand : demands) load(demand, own_place(value), pending.why);
+      for (const Demand& demand : demands) load(demand, own_region(value), pending.why);
     store(value, in_user ? *in_user : find_home(node));
   }
 
@@ -316,7 +316,7 @@ class Sweep {
 
   void store(SsaValue* value, const Demand& home) {
     const Needs& own = needs(value);
-    if (own.memory) group(home.launch).store(home.instance, own_place(value), nullptr);
+    if (own.memory) group(home.launch).store(home.instance, own_region(value), nullptr);
     if (own.copy) group(home.launch).store(home.instance, destination(*own.copy), own.copy);
     if (!own.reason.empty()) result_.boundaries.push_back({value, own.reason});
     offer_frame(home);
@@ -357,7 +357,7 @@ class Sweep {
     const auto [launch, peer] = found->second;
     Group& it = group(launch);
     if (is_kept_apart(node, launch) || !it.covers(peer) || !it.has_room(node, 2) ||
-        !memberships_[launch].promises.allow(estimate_of(node.output())))
+        !memberships_[launch].expected_work.allow(estimate_of(node.output())))
       return std::nullopt;
     return Demand{launch, it.want_beside(node.output(), peer)};
   }
@@ -373,7 +373,7 @@ class Sweep {
       try_compute(node, {*home});
     }
     memberships_[home->launch].call = node.location.call;
-    memberships_[home->launch].promises.add(estimate_of(value));
+    memberships_[home->launch].expected_work.add(estimate_of(value));
     return *home;
   }
 

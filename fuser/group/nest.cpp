@@ -1,6 +1,6 @@
 #include "fuser/group/nest.h"
 
-#include <algorithm>
+#include <numeric>
 
 namespace braze::detail {
 
@@ -16,11 +16,23 @@ Range Linear::range(const Shape& sizes) const {
   return range;
 }
 
+int64_t Linear::points(const Shape& sizes) const {
+  int64_t points = 1;
+  for (size_t a = 0; a < strides.size(); ++a) points *= strides[a] != 0 ? sizes[a] : 1;
+  return points;
+}
+
 Range Instr::reach(const Shape& sizes) const {
   Range range = at.range(sizes);
   for (const Indirect& term : indirect)
     (term.stride < 0 ? range.first : range.last) += term.stride * (term.limit - 1);
   return range;
+}
+
+std::vector<int> Nest::whole_body() const {
+  std::vector<int> positions(body.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  return positions;
 }
 
 void keep_only(Nest& nest, std::vector<bool> wanted) {
@@ -34,6 +46,12 @@ void keep_only(Nest& nest, std::vector<bool> wanted) {
     for_each_use(body.emplace_back(std::move(nest.body[i])), [&](int& used) { used = moved[used]; });
   }
   nest.body = std::move(body);
+}
+
+void keep_effects(Nest& nest, size_t first) {
+  std::vector<bool> wanted;
+  for (const Instr& instr : nest.body) wanted.push_back(wanted.size() >= first && instr.is_effect());
+  keep_only(nest, std::move(wanted));
 }
 
 }  // namespace braze::detail

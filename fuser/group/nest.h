@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <concepts>
 #include <string>
 #include <vector>
 
@@ -11,7 +13,13 @@ namespace braze::detail {
 
 struct CustomOp;
 
-/// Both ends are included.
+/// For the comparison of instructions, in which 0.0 and -0.0 differ and a NaN is itself.
+template <std::same_as<Scalar> T>
+bool operator==(const T& a, const T& b) {
+  return a.identical(b);
+}
+
+/// The integers from `first` to `last`, both included.
 struct Range {
   int64_t first, last;
 
@@ -27,6 +35,8 @@ struct Linear {
   void add(const Linear& other, int64_t times);
   /// The values that it takes over axes of these sizes.
   Range range(const Shape& sizes) const;
+  /// How many points those of the axes have that it moves along.
+  int64_t points(const Shape& sizes) const;
   bool operator==(const Linear&) const = default;
 };
 
@@ -71,9 +81,10 @@ struct Instr {
   std::vector<Indirect> indirect;
   /// A store that joins its operand to its element by `op`, which is add or maximum. On a GPU it is atomic.
   bool accumulates = false;
-  bool scatters =
-      false;  ///< A store that happens at every inner point in turn, though some may hit one element.
+  /// A store that happens at every inner point in turn, though some may hit one element.
+  bool scatters = false;
 
+  bool operator==(const Instr&) const = default;
   /// The values that its position can take over axes of these sizes.
   Range reach(const Shape& sizes) const;
   bool is_effect() const { return code == Code::store || code == Code::fault; }
@@ -107,6 +118,17 @@ struct Nest {
   /// along the outer axis is that of the bands, and is a multiple of `band_padding`; it may write anything to
   /// the padding.
   int64_t band_rows = 0;
+
+  bool has(Code code) const { return std::ranges::count(body, code, &Instr::code) > 0; }
+  /// The positions of all instructions.
+  std::vector<int> whole_body() const;
+  /// The members of `positions` whose instructions pass `test`.
+  template <class Test>
+  std::vector<int> select(std::vector<int> positions, Test test) const {
+    std::erase_if(positions, [&](int i) { return !test(body[i]); });
+    return positions;
+  }
+  bool operator==(const Nest&) const = default;
 };
 
 inline constexpr int64_t band_padding = 16;
@@ -115,5 +137,15 @@ inline constexpr int64_t longest_swept_row = 32768;
 
 /// Drops every instruction that is neither `wanted` nor needed by one that is.
 void keep_only(Nest& nest, std::vector<bool> wanted);
+/// Drops all but the effects from position `first` on, and what they need.
+void keep_effects(Nest& nest, size_t first = 0);
+
+/// The position of `item` in `slots`, to which it is added if it is new.
+template <class T>
+int slot_for(std::vector<T>& slots, const std::type_identity_t<T>& item) {
+  const auto slot = std::find(slots.begin(), slots.end(), item) - slots.begin();
+  if (slot == std::ssize(slots)) slots.push_back(item);
+  return static_cast<int>(slot);
+}
 
 }  // namespace braze::detail

@@ -48,9 +48,7 @@ class NestBuilder {
     for (auto it = group_.stores.rbegin(); it != group_.stores.rend(); ++it) store(*it);
     if (!group_.scatters.empty()) scatter();
 
-    std::vector<bool> effects;
-    for (const Instr& instr : body()) effects.push_back(instr.is_effect());
-    keep_only(step_.nest, std::move(effects));
+    keep_effects(step_.nest);
     // Reductions may all have been unrolled, or turned out to belong to another group.
     if (std::none_of(body().begin(), body().end(), [](const Instr& instr) {
           return instr.code == Code::reduce || instr.code == Code::scan || instr.scatters;
@@ -187,8 +185,8 @@ class NestBuilder {
       add(placed({.code = Code::store,
                   .dtype = it.value->tensor().dtype,
                   .operands = {value(store.instance, copy_)},
-                  .slot = position_in(step_.buffers, store.place.root)},
-                 address(it.index, store.place.window)));
+                  .slot = position_in(step_.buffers, store.region.root)},
+                 address(it.index, store.region.window)));
     }
     if (store.copy)
       step_.nodes.push_back(store.copy);

@@ -1,5 +1,22 @@
 #pragma once
 
+// Which memory each scatter writes to.
+//
+// In the graph a scatter is pure: `b = scatter(a, ...)` is `a` with some elements changed. Its kernel writes
+// only those elements, so `b` lives in the memory of `a`, whose old value is lost. That is safe if `a` is a
+// copy made for the purpose. But copying a large table to change three rows costs more than the scatter, so
+// no copy is made of
+//
+//   - an argument that `b` is written back to anyway, as by `table.index_add_(...)`. The scatter is then the
+//     *carrier* of that write-back, which needs no kernel of its own;
+//   - the result of an earlier scatter, as in a chain of updates.
+//
+// Whether the old value is still needed depends on the order of the kernels, which is known only after
+// grouping. So the graph is first grouped without copies, and `accept` checks what each step reads. A scatter
+// that would destroy what a later step reads gets a copy. One that only reads the old value itself gets its
+// source stored first, if that is smaller. Then the graph is grouped again, and after a few rounds every
+// scatter gets a copy.
+
 #include <unordered_map>
 #include <unordered_set>
 
@@ -7,9 +24,6 @@
 
 namespace braze::detail {
 
-/// A scatter overwrites the memory of its first operand. That operand is a copy, unless it is an argument
-/// that the result is written back to anyway, or an earlier scatter, and its old value is not needed later.
-/// Scatters are first tried without copies; those that turn out to destroy something get one.
 class Overwrites {
  public:
   Overwrites(Graph& graph, bool inputs_may_overlap);
@@ -25,7 +39,7 @@ class Overwrites {
  private:
   struct Scatter {
     Node* node;
-    Shape strides;        ///< Those that it has in memory of its own.
+    Shape strides;        ///< Its strides if it has memory of its own.
     bool copied = false;  ///< Its first operand is a copy that nothing else uses.
     const SsaValue* owner = nullptr;
     int64_t offset = 0;  ///< In the owner's memory.
@@ -42,8 +56,8 @@ class Overwrites {
   const bool inputs_may_overlap_;
   std::vector<Scatter> scatters_;
   std::unordered_map<const SsaValue*, Scatter*> by_result_;
-  std::unordered_set<const SsaValue*> results_,
-      laid_out_;  ///< Roots that are outputs; whose strides must stay.
+  std::unordered_set<const SsaValue*> results_;   ///< The roots of outputs.
+  std::unordered_set<const SsaValue*> laid_out_;  ///< The roots whose strides must stay.
   std::unordered_map<const Node*, SsaValue*> carriers_;
   std::unordered_set<const Node*> isolated_;
   int rounds_ = 0;

@@ -7,16 +7,16 @@ namespace braze::detail {
 namespace {
 
 /// Below a group's own limits, to leave room for the estimates to be wrong.
-constexpr int64_t most_promised_accesses = 56;
-constexpr double most_promised_cost = 1600;
+constexpr int64_t most_expected_accesses = 56;
+constexpr double most_expected_cost = 1600;
 
 /// The costs up to which a value is computed twice, many times, and again for every row that it is broadcast
 /// to.
 constexpr int most_cost_twice = 64, most_cost_often = 16, most_cost_each_row = 23;
 constexpr size_t most_instances_of_one_value = 16;
 
-int64_t promised_accesses(const Estimate& estimate) { return static_cast<int64_t>(estimate.leaves) + 1; }
-double promised_cost(const Estimate& estimate) { return std::min(estimate.share, most_promised_cost / 2); }
+int64_t expected_accesses(const Estimate& estimate) { return static_cast<int64_t>(estimate.leaves) + 1; }
+double expected_cost(const Estimate& estimate) { return std::min(estimate.share, most_expected_cost / 2); }
 
 bool reduce_alike(const Node* a, const Node* b) {
   return !a || !b ||
@@ -69,15 +69,15 @@ Shape frame_of(const TensorType& type) {
   return frame;
 }
 
-bool Promises::allow(const Estimate& estimate) const {
+bool ExpectedWork::allow(const Estimate& estimate) const {
   return reduce_alike(reduction_, estimate.reduction) &&
-         accesses_ + promised_accesses(estimate) <= most_promised_accesses &&
-         cost_ + promised_cost(estimate) <= most_promised_cost;
+         accesses_ + expected_accesses(estimate) <= most_expected_accesses &&
+         cost_ + expected_cost(estimate) <= most_expected_cost;
 }
 
-void Promises::add(const Estimate& estimate) {
-  accesses_ += promised_accesses(estimate);
-  cost_ += promised_cost(estimate);
+void ExpectedWork::add(const Estimate& estimate) {
+  accesses_ += expected_accesses(estimate);
+  cost_ += expected_cost(estimate);
   if (!reduction_) reduction_ = estimate.reduction;
 }
 

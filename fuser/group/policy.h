@@ -39,7 +39,7 @@ bool is_worth_recomputing(const SsaValue* value, const Estimate& estimate);
 Shape frame_of(const TensorType& type);
 
 /// The work that a group has taken on through its stores, before the sweep has reached that work.
-class Promises {
+class ExpectedWork {
  public:
   /// Whether the group can also take the store of an unrelated value.
   bool allow(const Estimate& estimate) const;

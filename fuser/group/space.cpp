@@ -9,7 +9,7 @@ namespace {
 
 uint64_t bit(size_t axis) { return uint64_t{1} << axis; }
 
-/// Those of `dims` that have several elements, outermost in memory first.
+/// The members of `dims` that have several elements, outermost in memory first.
 Shape in_memory_order(Shape dims, const TensorType& type) {
   std::erase_if(dims, [&](int64_t dim) { return type.sizes[dim] == 1; });
   if (dims.size() < 2) return dims;

@@ -48,7 +48,7 @@ class Space {
 
   /// The number of `index`, taken as it is.
   int intern(Index index);
-  /// The same for an index into a tensor of `sizes`, which is 0 along every dimension of size 1.
+  /// The number of an index into a tensor of `sizes`, which is 0 along every dimension of size 1.
   int intern(Index index, const Shape& sizes);
 
   /// Adds an axis for each of `dims` of a tensor, in the order of its memory, and gives `index` with those

@@ -4,7 +4,25 @@
 #include <cstdint>
 #include <functional>
 
-// What braze keeps between calls, and how much. Any thread may call these at any time.
+// What braze keeps between calls, and how much.
+//
+// A call looks for its work in four places. Each is slower than the one before it, and serves more calls:
+//
+//   1. Plans (plan_cache.h), by the dtypes, sizes, strides and alignment of the arguments. A hit only
+//   launches.
+//   2. Kernels (kernel_cache.h), by their key (codegen/schedule/key.h), which leaves out sizes and names. So
+//   a
+//      plan for a new batch size usually finds every kernel here, and only computes its parameters.
+//   3. Machine code, in a second KernelCache, by its source. A new key is printed, and may turn out to have
+//      the source of another. GPUs of one architecture share this tier.
+//   4. Files (disk_cache.h), by the source, the compiler's version and options, and the processor or the
+//   GPU's
+//      architecture. That is all that a compiler is given, so any build of braze on any machine can share
+//      them.
+//
+// Only a miss in all four compiles. Whoever uses something owns it by a shared pointer: a running call holds
+// its plan, and a plan its kernels. So a cache can drop anything at any time, and any thread may call the
+// functions below at any time.
 
 namespace braze::detail {
 

@@ -33,7 +33,8 @@ void load_compiler();
 /// LLVM, oneDNN, the instruction set and the threads, for `braze info`.
 std::vector<Component> components();
 
-/// The LLVM IR that the CPU device compiles for `kernel` on this host. Needs no LLVM.
+/// The LLVM IR that the CPU device compiles for `kernel` on this host, with the graph's names in comments.
+/// Needs no LLVM.
 std::string source(const Kernel& kernel);
 
 }  // namespace braze::detail::cpu

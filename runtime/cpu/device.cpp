@@ -38,8 +38,8 @@ class CpuDevice final : public Device {
 
   std::vector<std::shared_ptr<Launcher>> compile_all(std::span<const Kernel* const> kernels) override {
     std::vector<std::shared_ptr<Launcher>> launchers;
-    for (auto& [program, code] : jit_compile(kernels, host_target()))
-      launchers.push_back(make_launcher(std::move(program), std::move(code), allocator_));
+    for (auto& [launch, code] : jit_compile(kernels, host_processor()))
+      launchers.push_back(make_launcher(std::move(launch), std::move(code), allocator_));
     return launchers;
   }
   int64_t compilations() const override { return jit_compilations(); }
@@ -76,7 +76,7 @@ std::vector<Component> components() {
   return {llvm::component(), onednn_component(), isa_component(), threads_component()};
 }
 
-std::string source(const Kernel& kernel) { return print(kernel, host_target()).source; }
+std::string source(const Kernel& kernel) { return print(key_of(kernel, host_processor())).text; }
 
 }  // namespace cpu
 

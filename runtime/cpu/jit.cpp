@@ -27,31 +27,33 @@ IsaName chosen_isa() {
   fail("BRAZE_CPU_ISA is '{}', but this processor's instruction sets are: {}", wanted, names);
 }
 
-std::string without_comments(const std::string& source) {
-  std::string code;
-  for (size_t start = 0; start < source.size();) {
-    const size_t end = source.find('\n', start) + 1, first = source.find_first_not_of(' ', start);
-    if (source[first] != ';') code.append(source, first, end - first);
-    start = end;
-  }
-  return code;
-}
-
 std::atomic<int64_t> compiled = 0;
 
-MachineCode load(const Program& program, const std::string& outline) {
-  // Different kernels may have one name, but all share the JIT's symbols.
-  const std::string symbol = fmt::format("{}.{}", program.entry, disk_cache::digest(outline));
-  const std::string code = without_comments(program.source);
-  const Headroom room(code);
-  const std::string object = disk_cache::fetch(llvm::identity() + symbol + code, [&] {
+MachineCode load(const Source& source, const std::string& symbol) {
+  const Headroom room(source.text);
+  const std::string object = disk_cache::fetch(llvm::identity() + symbol + source.text, [&] {
     ++compiled;
     ++cache_counters().compilations;
-    return llvm::compile(code, program.entry, symbol);
+    return llvm::compile(source.text, source.entry, symbol);
   });
   const std::shared_ptr<const void> loaded = llvm::load(object, symbol);
   ++cache_counters().kernels;
   return {loaded.get(), [loaded](const void*) { --cache_counters().kernels; }};
+}
+
+struct LoadedSource {
+  Source source;  ///< Without its text.
+  std::shared_ptr<const MachineCode> code;
+};
+
+LoadedSource print_and_load(const Key& key) {
+  static auto& by_symbol = *new KernelCache<std::string, MachineCode>(/*keeps_idle=*/false);
+  Source source = print(key);
+  // Different sources may have one name, but all share the JIT's symbols.
+  const std::string symbol = fmt::format("{}.{}", source.entry, disk_cache::digest(source.text));
+  auto code = by_symbol.get({symbol}, 1, [&](const std::string&) { return load(source, symbol); }).front();
+  std::string().swap(source.text);
+  return {std::move(source), std::move(code)};
 }
 
 }  // namespace
@@ -83,33 +85,25 @@ void load_compiler() {
       llvm::load(llvm::compile("define i32 @first() { ret i32 0 }\n", "first", "first"), "first") != nullptr;
 }
 
-Target host_target() { return host_target(chosen_isa().isa); }
+Processor host_processor() { return host_processor(chosen_isa().isa); }
 
-Target host_target(Isa isa) {
-  Target target{isa};
-  if (jit_available()) target.llvm = llvm::major_version();
+Processor host_processor(Isa isa) {
+  Processor processor{isa};
+  if (jit_available()) processor.llvm = llvm::major_version();
 #if defined(__x86_64__)
   if (__builtin_cpu_is("amd"))
-    target.tuning = __builtin_cpu_supports("avx512f") ? Tuning::zen4 : Tuning::zen3;
+    processor.tuning = __builtin_cpu_supports("avx512f") ? Tuning::zen4 : Tuning::zen3;
 #endif
-  return target;
+  return processor;
 }
 
-std::vector<CompiledKernel> jit_compile(std::span<const Kernel* const> kernels, const Target& target) {
-  static KernelCache& cache = *new KernelCache;
+std::vector<CompiledKernel> jit_compile(std::span<const Kernel* const> kernels, const Processor& processor) {
+  static auto& by_key = *new KernelCache<Key, LoadedSource>;
+  std::vector<Key> keys;
+  for (const Kernel* kernel : kernels) keys.push_back(key_of(without_names(*kernel), processor));
   std::vector<CompiledKernel> results;
-  std::vector<std::string> outlines;
-  for (const Kernel* kernel : kernels) {
-    results.push_back({print_outline(*kernel, target)});
-    outlines.push_back(without_comments(std::exchange(results.back().program.source, {})));
-  }
-  const std::vector<MachineCode> code = cache.get(outlines, threads(), [&](size_t i) {
-    const Program program = print(*kernels[i], target);
-    if (program.parameters != results[i].program.parameters)
-      bug("{} and its outline take different parameters", program.entry);
-    return load(program, outlines[i]);
-  });
-  for (size_t i = 0; i < results.size(); ++i) results[i].code = code[i];
+  for (const auto& loaded : by_key.get(std::move(keys), threads(), print_and_load))
+    results.push_back({launch_of(loaded->source, *kernels[results.size()]), {loaded, loaded->code->get()}});
   return results;
 }
 

@@ -16,19 +16,19 @@ struct IsaName {
 std::vector<IsaName> supported_isas();
 
 /// This processor, or the lesser instruction set that BRAZE_CPU_ISA names, and the LLVM that was found.
-Target host_target();
-Target host_target(Isa isa);
+Processor host_processor();
+Processor host_processor(Isa isa);
 
 /// Points at an Entry, and keeps it loaded.
 using MachineCode = std::shared_ptr<const void>;
 
 struct CompiledKernel {
-  Program program;  ///< Without its source.
+  Launch launch;
   MachineCode code;
 };
 
 /// Each kernel's function, from memory, from the disk cache or from LLVM. Throws an Error if LLVM is missing.
-std::vector<CompiledKernel> jit_compile(std::span<const Kernel* const> kernels, const Target& target);
+std::vector<CompiledKernel> jit_compile(std::span<const Kernel* const> kernels, const Processor& processor);
 int64_t jit_compilations();
 
 Component isa_component();

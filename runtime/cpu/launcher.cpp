@@ -10,7 +10,7 @@
 namespace braze::detail::cpu {
 namespace {
 
-/// In the units of Program::cycles: a few times what it costs to hand work to a waiting thread.
+/// In the units of Launch::cycles: a few times what it costs to hand work to a waiting thread.
 constexpr double cycles_per_thread = 12000;
 /// A piece that another thread may take over is long enough to hide that its memory starts cold.
 constexpr double cycles_per_piece = 100000;
@@ -33,37 +33,37 @@ void finish_streaming_stores() {
 /// range of cells, and covers it with as few boxes as it can.
 class CpuLauncher final : public Launcher {
  public:
-  CpuLauncher(Program program, MachineCode code, Allocator& allocator)
-      : program_(std::move(program)),
+  CpuLauncher(Launch launch, MachineCode code, Allocator& allocator)
+      : launch_(std::move(launch)),
         code_(std::move(code)),
         entry_(reinterpret_cast<Entry>(const_cast<void*>(code_.get()))),
         allocator_(allocator),
-        cells_(program_.cuts.size() + 1, 1),
-        most_threads_(static_cast<int64_t>(std::clamp(program_.cycles / cycles_per_thread, 1.0, 1e6))),
-        whole_pieces_(static_cast<int64_t>(std::min(program_.cycles / cycles_per_piece, 1e6))) {
-    for (size_t axis = program_.cuts.size(); axis-- > 0;) {
-      const Cut& cut = program_.cuts[axis];
+        cells_(launch_.cuts.size() + 1, 1),
+        most_threads_(static_cast<int64_t>(std::clamp(launch_.cycles / cycles_per_thread, 1.0, 1e6))),
+        whole_pieces_(static_cast<int64_t>(std::min(launch_.cycles / cycles_per_piece, 1e6))) {
+    for (size_t axis = launch_.cuts.size(); axis-- > 0;) {
+      const Cut& cut = launch_.cuts[axis];
       cells_[axis] = cells_[axis + 1] * ((cut.size + cut.grain - 1) / cut.grain);
     }
   }
 
   void launch(std::span<void* const> buffers, std::span<const uint64_t> scalars) override {
     const int64_t parts = most_threads_ == 1 ? 1 : std::min({most_threads_, cells_[0], int64_t{threads()}});
-    const size_t bytes = parts * program_.scratch_bytes;
+    const size_t bytes = parts * launch_.scratch_bytes;
     auto release = [&](std::byte* memory) { allocator_.release(memory, bytes); };
     const std::unique_ptr<std::byte, decltype(release)> scratch(
         bytes == 0 ? nullptr : static_cast<std::byte*>(allocator_.allocate(bytes)), release);
 
     std::atomic<int32_t> fault = pending_fault;
     const int64_t pieces =
-        parts > 1 && program_.splits_freely ? std::min(most_pieces, whole_pieces_ / parts) : 1;
+        parts > 1 && launch_.splits_freely ? std::min(most_pieces, whole_pieces_ / parts) : 1;
     balanced_ranges(cells_[0], parts, pieces, [&](int part, int64_t begin, int64_t end) {
       Call call;
       call.buffers = buffers.data();
       call.scalars = scalars.data();
-      call.scratch = scratch.get() + part * program_.scratch_bytes;
+      call.scratch = scratch.get() + part * launch_.scratch_bytes;
       cover(call, 0, begin, end);
-      if (program_.streams) finish_streaming_stores();
+      if (launch_.streams) finish_streaming_stores();
       for (int32_t seen = 0;
            call.fault && !fault.compare_exchange_weak(seen, lowest_fault(seen, call.fault));) {
       }
@@ -82,12 +82,12 @@ class CpuLauncher final : public Launcher {
 
   /// Runs a range of the cells of `axis` and later axes, within the box's earlier axes.
   void cover(Call& call, size_t axis, int64_t begin, int64_t end) const {
-    if (axis == program_.cuts.size()) {
-      call.fault = lowest_fault(call.fault, entry_(call.buffers, call.scalars, program_.parameters.data(),
+    if (axis == launch_.cuts.size()) {
+      call.fault = lowest_fault(call.fault, entry_(call.buffers, call.scalars, launch_.parameters.data(),
                                                    call.scratch, call.box.data()));
       return;
     }
-    const Cut& cut = program_.cuts[axis];
+    const Cut& cut = launch_.cuts[axis];
     const int64_t below = cells_[axis + 1];
     auto run = [&](int64_t first, int64_t stop, int64_t inner_begin, int64_t inner_end) {
       for (stop = std::min(stop, cut.size); first < stop; first += cut.longest) {
@@ -106,7 +106,7 @@ class CpuLauncher final : public Launcher {
     }
   }
 
-  Program program_;
+  Launch launch_;
   MachineCode code_;
   Entry entry_;
   Allocator& allocator_;
@@ -116,8 +116,8 @@ class CpuLauncher final : public Launcher {
 
 }  // namespace
 
-std::shared_ptr<Launcher> make_launcher(Program program, MachineCode code, Allocator& scratch_memory) {
-  return std::make_shared<CpuLauncher>(std::move(program), std::move(code), scratch_memory);
+std::shared_ptr<Launcher> make_launcher(Launch launch, MachineCode code, Allocator& scratch_memory) {
+  return std::make_shared<CpuLauncher>(std::move(launch), std::move(code), scratch_memory);
 }
 
 int32_t take_launched_fault() { return std::exchange(pending_fault, 0); }

@@ -9,8 +9,8 @@
 
 namespace braze::detail::cpu {
 
-/// Runs `code` over all of the program's points, on as many threads as its work repays.
-std::shared_ptr<Launcher> make_launcher(Program program, MachineCode code, Allocator& scratch_memory);
+/// Runs `code` over all of the kernel's points, on as many threads as its work repays.
+std::shared_ptr<Launcher> make_launcher(Launch launch, MachineCode code, Allocator& scratch_memory);
 
 /// Device::take_fault.
 int32_t take_launched_fault();

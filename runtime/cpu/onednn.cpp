@@ -25,7 +25,7 @@ using Dims = std::array<int64_t, 12>;
 using Handle = std::shared_ptr<void>;
 using Destroy = int (*)(void*);
 
-struct Argument {
+struct ExecutionArgument {
   int kind;
   void* memory;
 };
@@ -115,7 +115,7 @@ struct Api {
   int (*recipe_query)(const void*, int what, int index, void* result);
   const void* (*recipe_format)(const void*, int what, int index);
   int (*primitive_create)(void**, const void* recipe);
-  int (*primitive_execute)(const void*, void* stream, int count, const Argument* arguments);
+  int (*primitive_execute)(const void*, void* stream, int count, const ExecutionArgument* arguments);
   Destroy stream_destroy, memory_destroy, attributes_destroy, post_ops_destroy, recipe_destroy,
       primitive_destroy;
 
@@ -211,7 +211,7 @@ void execute(const void* primitive, const void* recipe, std::vector<Buffer> buff
   const Storage scratch(cpu_device(), scratch_format ? dnn.format_bytes(scratch_format) : 0);
   if (scratch.data()) buffers.push_back({argument_scratchpad, scratch_format, scratch.data()});
   std::vector<Handle> memories;
-  std::vector<Argument> arguments;
+  std::vector<ExecutionArgument> arguments;
   for (const auto& [kind, format, data] : buffers) {
     memories.push_back(
         create(dnn.memory_create, dnn.memory_destroy, format, dnn.engine, const_cast<void*>(data)));

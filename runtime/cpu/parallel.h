@@ -29,9 +29,9 @@ void parallel_ranges(int64_t items, int64_t parts, const Body& body) {
       &run);
 }
 
-/// The same, but each part is cut into `pieces`, and a thread that has run its own takes those that others
-/// have not begun. So one slow core does not hold up the rest. `body` may be called many times with one
-/// `part`.
+/// Runs `body` on ranges of the items. Each part is cut into `pieces`, and a thread that has run its own
+/// takes those that others have not begun. So one slow core does not hold up the rest. `body` may be called
+/// many times with one `part`.
 template <class Body>
 void balanced_ranges(int64_t items, int64_t parts, int64_t pieces, const Body& body) {
   constexpr int64_t most_queues = 64;

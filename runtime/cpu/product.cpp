@@ -80,7 +80,7 @@ void run(const Gemm<T>& g, int thread_count) {
 }
 
 template <class T>
-typename Gemm<T>::Operand operand(const T* data, const Product::Strides& strides, int64_t columns) {
+typename Gemm<T>::StridedMatrix operand(const T* data, const Product::Strides& strides, int64_t columns) {
   if (strides.column == 1 && strides.row >= columns) return {data, false, strides.row};
   return {data, true, strides.column};
 }

@@ -15,13 +15,13 @@ const SharedLibrary* onednn_library();
 /// One product C = A B of row-major matrices, as BLAS describes it. C is contiguous.
 template <class T>
 struct Gemm {
-  struct Operand {
+  struct StridedMatrix {
     const T* data;
     bool transposed;
     int64_t leading;  ///< Elements between the rows that are stored.
   };
   int64_t m, n, k;
-  Operand a, b;
+  StridedMatrix a, b;
   T* c;
 };
 

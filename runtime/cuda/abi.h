@@ -15,8 +15,8 @@
 namespace braze::detail::cuda {
 
 using Context = struct OpaqueContext*;
-using Module = struct OpaqueModule*;
-using Function = struct OpaqueFunction*;
+using ModuleHandle = struct OpaqueModule*;
+using FunctionHandle = struct OpaqueFunction*;
 using Stream = struct OpaqueStream*;
 using Event = struct OpaqueEvent*;
 using CapturedGraph = struct OpaqueGraph*;
@@ -87,12 +87,13 @@ inline constexpr unsigned user_object_no_sync = 1, user_object_move = 1;
   X(cuMemcpyHtoDAsync, cuMemcpyHtoDAsync_v2, Status(Address to, const void* from, size_t bytes, Stream))     \
   X(cuMemcpyDtoHAsync, cuMemcpyDtoHAsync_v2, Status(void* to, Address from, size_t bytes, Stream))           \
   X(cuModuleLoadDataEx, cuModuleLoadDataEx,                                                                  \
-    Status(Module*, const void* image, unsigned count, JitOption*, void** values))                           \
-  X(cuModuleGetFunction, cuModuleGetFunction, Status(Function*, Module, const char* name))                   \
-  X(cuModuleUnload, cuModuleUnload, Status(Module))                                                          \
+    Status(ModuleHandle*, const void* image, unsigned count, JitOption*, void** values))                     \
+  X(cuModuleGetFunction, cuModuleGetFunction, Status(FunctionHandle*, ModuleHandle, const char* name))       \
+  X(cuModuleUnload, cuModuleUnload, Status(ModuleHandle))                                                    \
   X(cuLaunchKernel, cuLaunchKernel,                                                                          \
-    Status(Function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,  \
-           unsigned block_z, unsigned shared_bytes, Stream, void** arguments, void** extra))
+    Status(FunctionHandle, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,              \
+           unsigned block_y, unsigned block_z, unsigned shared_bytes, Stream, void** arguments,              \
+           void** extra))
 
 // Every driver has these, but the headers of CUDA 13 name a version that drivers before 12.3 lack.
 #define BRAZE_OLDER_DRIVER_FUNCTIONS(X)                \
@@ -101,25 +102,25 @@ inline constexpr unsigned user_object_no_sync = 1, user_object_move = 1;
 
 namespace nvrtc {
 
-using Program = struct OpaqueProgram*;
+using ProgramHandle = struct OpaqueProgram*;
 enum class Result : int { success = 0, invalid_option = 5, builtin_operation_failure = 7 };
 
-#define BRAZE_NVRTC_FUNCTIONS(X)                                                                      \
-  X(nvrtcGetErrorString, nvrtcGetErrorString, const char*(Result))                                    \
-  X(nvrtcVersion, nvrtcVersion, Result(int* major, int* minor))                                       \
-  X(nvrtcGetNumSupportedArchs, nvrtcGetNumSupportedArchs, Result(int* count))                         \
-  X(nvrtcGetSupportedArchs, nvrtcGetSupportedArchs, Result(int* architectures))                       \
-  X(nvrtcCreateProgram, nvrtcCreateProgram,                                                           \
-    Result(Program*, const char* source, const char* name, int headers, const char* const* contents,  \
-           const char* const* names))                                                                 \
-  X(nvrtcDestroyProgram, nvrtcDestroyProgram, Result(Program*))                                       \
-  X(nvrtcCompileProgram, nvrtcCompileProgram, Result(Program, int count, const char* const* options)) \
-  X(nvrtcGetProgramLogSize, nvrtcGetProgramLogSize, Result(Program, size_t*))                         \
-  X(nvrtcGetProgramLog, nvrtcGetProgramLog, Result(Program, char*))                                   \
-  X(nvrtcGetPTXSize, nvrtcGetPTXSize, Result(Program, size_t*))                                       \
-  X(nvrtcGetPTX, nvrtcGetPTX, Result(Program, char*))                                                 \
-  X(nvrtcGetCUBINSize, nvrtcGetCUBINSize, Result(Program, size_t*))                                   \
-  X(nvrtcGetCUBIN, nvrtcGetCUBIN, Result(Program, char*))
+#define BRAZE_NVRTC_FUNCTIONS(X)                                                                            \
+  X(nvrtcGetErrorString, nvrtcGetErrorString, const char*(Result))                                          \
+  X(nvrtcVersion, nvrtcVersion, Result(int* major, int* minor))                                             \
+  X(nvrtcGetNumSupportedArchs, nvrtcGetNumSupportedArchs, Result(int* count))                               \
+  X(nvrtcGetSupportedArchs, nvrtcGetSupportedArchs, Result(int* architectures))                             \
+  X(nvrtcCreateProgram, nvrtcCreateProgram,                                                                 \
+    Result(ProgramHandle*, const char* source, const char* name, int headers, const char* const* contents,  \
+           const char* const* names))                                                                       \
+  X(nvrtcDestroyProgram, nvrtcDestroyProgram, Result(ProgramHandle*))                                       \
+  X(nvrtcCompileProgram, nvrtcCompileProgram, Result(ProgramHandle, int count, const char* const* options)) \
+  X(nvrtcGetProgramLogSize, nvrtcGetProgramLogSize, Result(ProgramHandle, size_t*))                         \
+  X(nvrtcGetProgramLog, nvrtcGetProgramLog, Result(ProgramHandle, char*))                                   \
+  X(nvrtcGetPTXSize, nvrtcGetPTXSize, Result(ProgramHandle, size_t*))                                       \
+  X(nvrtcGetPTX, nvrtcGetPTX, Result(ProgramHandle, char*))                                                 \
+  X(nvrtcGetCUBINSize, nvrtcGetCUBINSize, Result(ProgramHandle, size_t*))                                   \
+  X(nvrtcGetCUBIN, nvrtcGetCUBIN, Result(ProgramHandle, char*))
 
 }  // namespace nvrtc
 

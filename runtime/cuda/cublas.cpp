@@ -28,12 +28,12 @@ int narrow(int64_t size) {
 }
 
 /// How cuBLAS, which is column-major, finds the transpose of a matrix.
-struct Operand {
+struct BlasMatrix {
   Operation operation;
   int leading;
 };
 
-Operand transpose_of(const Product::Strides& strides, int64_t rows, int64_t columns) {
+BlasMatrix transpose_of(const Product::Strides& strides, int64_t rows, int64_t columns) {
   if (strides.column == 1 && (strides.row >= columns || rows == 1))
     return {Operation::plain, narrow(std::max(strides.row, columns))};
   return {Operation::transposed, narrow(std::max(strides.column, rows))};
@@ -164,8 +164,8 @@ void Cublas::multiply(const ProductQueue& queue, const Product& product, const v
                       void* c) {
   if (!problem_.empty()) throw Error(problem_);
   // Row-major C = A B is column-major C' = B' A'.
-  const Operand left = transpose_of(product.b, product.k, product.n);
-  const Operand right = transpose_of(product.a, product.m, product.k);
+  const BlasMatrix left = transpose_of(product.b, product.k, product.n);
+  const BlasMatrix right = transpose_of(product.a, product.m, product.k);
   const int m = narrow(product.m), n = narrow(product.n), k = narrow(product.k);
   const DataType type = data_type(product.dtype);
   const bool wide = product.dtype == DType::f64, tf32 = product.allow_tf32 && product.dtype == DType::f32;

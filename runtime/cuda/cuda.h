@@ -14,7 +14,8 @@ std::vector<Component> components();
 /// How many GPUs the driver offers; 0 without a driver.
 int device_count();
 
-/// The CUDA C that a GPU would compile for `kernel`. Needs neither a GPU nor NVRTC.
+/// The CUDA C that a GPU would compile for `kernel`, with the graph's names added to its variables. Needs
+/// neither a GPU nor NVRTC.
 std::string source(const Kernel& kernel);
 
 struct LaunchSize {

@@ -37,35 +37,26 @@ void queue_on(Gpu& gpu, Stream stream, const Work& work) {
 
 class KernelLauncher final : public Launcher {
  public:
-  KernelLauncher(Gpu& gpu, Stream stream, Modules::Loaded loaded, Program program)
-      : gpu_(gpu),
-        stream_(stream),
-        loaded_(std::move(loaded)),
-        function_(static_cast<Function>(const_cast<void*>(loaded_.get()))),
-        grid_(program.grid),
-        block_(program.block),
-        arguments_(std::move(program.arguments)) {}
+  KernelLauncher(Gpu& gpu, Stream stream, std::shared_ptr<const Modules::Loaded> loaded, const Kernel& kernel)
+      : gpu_(gpu), stream_(stream), loaded_(std::move(loaded)), launch_(launch_of(loaded_->source, kernel)) {}
 
   void launch(std::span<void* const> buffers, std::span<const uint64_t> scalars) override {
     std::array<Address, most_arguments> addresses;
     std::array<const void*, most_arguments> pointers;
     Address fault_flag = 0;
-    for (size_t i = 0; i < arguments_.size(); ++i) {
-      const Argument& argument = arguments_[i];
-      switch (argument.kind) {
-        case Argument::buffer:
-          addresses[i] = address_of(buffers[argument.value]) + argument.displacement;
-          pointers[i] = &addresses[i];
-          break;
-        case Argument::scalar: pointers[i] = &scalars[argument.value]; break;
-        case Argument::fault_flag: pointers[i] = &fault_flag; break;
-        case Argument::number: pointers[i] = &argument.value; break;
-      }
+    size_t count = 0;
+    for (; count < launch_.displacements.size(); ++count) {
+      addresses[count] = address_of(buffers[count]) + launch_.displacements[count];
+      pointers[count] = &addresses[count];
     }
+    for (const uint64_t& scalar : scalars.first(launch_.scalars)) pointers[count++] = &scalar;
+    if (launch_.takes_fault_flag) pointers[count++] = &fault_flag;
+    for (const int64_t& parameter : launch_.parameters) pointers[count++] = &parameter;
     const Driver& driver = gpu_.driver();
     const auto launch_once = [&] {
-      return driver.cuLaunchKernel(function_, grid_[0], grid_[1], 1, block_, 1, 1, 0, stream_,
-                                   const_cast<void**>(pointers.data()), nullptr);
+      return driver.cuLaunchKernel(loaded_->function.get(), launch_.grid[0], launch_.grid[1], 1,
+                                   launch_.block, 1, 1, 0, stream_, const_cast<void**>(pointers.data()),
+                                   nullptr);
     };
     queue_on(gpu_, stream_, [&](const StreamResources& resources) {
       fault_flag = resources.fault_flag();
@@ -76,11 +67,8 @@ class KernelLauncher final : public Launcher {
  private:
   Gpu& gpu_;
   Stream stream_;
-  Modules::Loaded loaded_;
-  Function function_;
-  std::array<uint32_t, 2> grid_;
-  uint32_t block_;
-  std::vector<Argument> arguments_;
+  std::shared_ptr<const Modules::Loaded> loaded_;
+  Launch launch_;
 };
 
 /// One stream of one GPU.
@@ -160,12 +148,10 @@ class StreamDevice final : public Device {
   }
 
   std::vector<std::shared_ptr<Launcher>> compile_all(std::span<const Kernel* const> kernels) override {
-    std::vector<Program> programs;
-    for (const Kernel* kernel : kernels) programs.push_back(print(*kernel));
-    const std::vector<Modules::Loaded> loaded = gpu_.modules().functions(programs);
     std::vector<std::shared_ptr<Launcher>> launchers;
-    for (size_t i = 0; i < programs.size(); ++i)
-      launchers.push_back(std::make_shared<KernelLauncher>(gpu_, stream_, loaded[i], std::move(programs[i])));
+    for (const auto& loaded : gpu_.modules().functions(kernels))
+      launchers.push_back(
+          std::make_shared<KernelLauncher>(gpu_, stream_, loaded, *kernels[launchers.size()]));
     return launchers;
   }
 
@@ -241,11 +227,11 @@ int device_count() {
   return Driver::probe().device_count();
 }
 
-std::string source(const Kernel& kernel) { return print(kernel).source; }
+std::string source(const Kernel& kernel) { return print(key_of(kernel)).text; }
 
 LaunchSize launch_size(const Kernel& kernel) {
-  const Program program = print(kernel);
-  return {int64_t{program.grid[0]} * program.grid[1], static_cast<int>(program.block)};
+  const Launch launch = launch_of(print(key_of(kernel)), kernel);
+  return {int64_t{launch.grid[0]} * launch.grid[1], static_cast<int>(launch.block)};
 }
 
 }  // namespace cuda

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "ir/base/error.h"
 #include "runtime/cache/disk_cache.h"
@@ -37,34 +38,36 @@ Modules::Modules(Gpu& gpu)
       capability_(gpu.capability()),
       toolkit_(newest_for_gpu(capability_)) {}
 
-std::vector<Modules::Loaded> Modules::functions(std::span<const Program> programs) {
-  std::vector<std::string> sources;
-  for (const Program& program : programs) sources.push_back(program.source);
+std::vector<std::shared_ptr<const Modules::Loaded>> Modules::functions(
+    std::span<const Kernel* const> kernels) {
+  std::vector<Key> keys;
+  for (const Kernel* kernel : kernels) keys.push_back(key_of(without_names(*kernel)));
   unload_retired(most_retired);
-  return cache_.get(sources, cpu::threads(), [&](size_t i) { return load(programs[i]); });
+  return cache_.get(std::move(keys), cpu::threads(), [&](const Key& key) { return load(key); });
 }
 
-Modules::Loaded Modules::load(const Program& program) {
-  const std::shared_ptr<const Binary> binary = binary_of(program.source);
+Modules::Loaded Modules::load(const Key& key) {
+  Source source = print(key);
+  const std::shared_ptr<const Binary> binary = binary_of(std::exchange(source.text, {}));
   const ContextScope scope = gpu_.enter();
   const RelaxedCapture relaxed(driver_);
-  Module module = load_image(*binary);
+  ModuleHandle module = load_image(*binary);
   {
     const std::scoped_lock lock(mutex_);
     live_.insert(module);
   }
   ++cache_counters().kernels;
-  const std::shared_ptr<OpaqueModule> owner(module, [this](Module old) {
+  const std::shared_ptr<OpaqueModule> owner(module, [this](ModuleHandle old) {
     --cache_counters().kernels;
     const std::scoped_lock lock(mutex_);
     if (live_.erase(old)) retired_.push_back(old);
   });
-  Function function = nullptr;
+  FunctionHandle function = nullptr;
   // A driver that loads lazily takes the memory for the code only now.
   driver_.check(
-      gpu_.with_room([&] { return driver_.cuModuleGetFunction(&function, module, program.name.c_str()); }),
+      gpu_.with_room([&] { return driver_.cuModuleGetFunction(&function, module, source.entry.c_str()); }),
       "cuModuleGetFunction");
-  return {owner, function};
+  return {std::move(source), {owner, function}};
 }
 
 void Modules::unload_retired(size_t count) {
@@ -90,27 +93,27 @@ int Modules::architecture() const {
 }
 
 std::shared_ptr<const Modules::Binary> Modules::binary_of(const std::string& source) {
-  static KernelCache& binaries = *new KernelCache;  // Usable by exit handlers.
+  static auto& binaries = *new KernelCache<std::string, Binary>;  // Usable by exit handlers.
   const int target = architecture();
   // Once the driver refuses cubins, none is made. The keys stay the same, so that a new process finds the
   // PTX.
-  const std::string keys[] = {
-      fmt::format("{} {} {}\n{}", static_cast<int>(toolkit_), target, target == capability_, source)};
-  const auto make = [&](size_t) {
+  const std::string key =
+      fmt::format("{} {} {}\n{}", static_cast<int>(toolkit_), target, target == capability_, source);
+  const auto make = [&](const std::string&) {
     const std::string arch = fmt::format("{}_{}", target == capability_ ? "sm" : "compute", target);
-    return std::make_shared<Binary>(Binary{disk_cache::fetch(nvrtc_identity(toolkit_, arch) + source, [&] {
+    return Binary{disk_cache::fetch(nvrtc_identity(toolkit_, arch) + source, [&] {
       const Compiled compiled =
           compile_for(toolkit_, source, refuses_cubins_ ? fmt::format("compute_{}", target) : arch);
       ++compilations_;
       ++cache_counters().compilations;
       return compiled.ptx + '\0' + compiled.cubin;
-    })});
+    })};
   };
-  return std::static_pointer_cast<const Binary>(binaries.get(keys, 1, make).front());
+  return binaries.get({key}, 1, make).front();
 }
 
-Module Modules::load_image(const Binary& binary) {
-  Module module = nullptr;
+ModuleHandle Modules::load_image(const Binary& binary) {
+  ModuleHandle module = nullptr;
   if (!refuses_cubins_ && !binary.cubin().empty()) {
     const std::string aligned(binary.cubin());
     const Status status = gpu_.with_room(
@@ -145,8 +148,8 @@ Module Modules::load_image(const Binary& binary) {
 
 void Modules::shut_down() noexcept {
   const std::lock_guard lock(mutex_);
-  for (Module module : live_) driver_.cuModuleUnload(module);
-  for (Module module : retired_) driver_.cuModuleUnload(module);
+  for (ModuleHandle module : live_) driver_.cuModuleUnload(module);
+  for (ModuleHandle module : retired_) driver_.cuModuleUnload(module);
   live_.clear();
   retired_.clear();
 }

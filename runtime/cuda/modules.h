@@ -20,13 +20,15 @@ class Gpu;
 /// The kernels loaded into one GPU's context.
 class Modules {
  public:
-  /// Points at a Function, and keeps it loaded.
-  using Loaded = std::shared_ptr<const void>;
+  struct Loaded {
+    Source source;                             ///< Without its text.
+    std::shared_ptr<OpaqueFunction> function;  ///< Keeps its module loaded.
+  };
 
   explicit Modules(Gpu& gpu);
 
-  /// Each program's entry point. GPUs of one architecture share the compilation.
-  std::vector<Loaded> functions(std::span<const Program> programs);
+  /// Each kernel's entry point. GPUs of one architecture share the compilation.
+  std::vector<std::shared_ptr<const Loaded>> functions(std::span<const Kernel* const> kernels);
   int64_t compilations() const { return compilations_; }
   /// If at least `count` modules have been dropped, waits for the work that may still run them, and unloads
   /// them.
@@ -38,8 +40,8 @@ class Modules {
   struct Binary;
 
   std::shared_ptr<const Binary> binary_of(const std::string& source);
-  Loaded load(const Program& program);
-  Module load_image(const Binary& binary);
+  Loaded load(const Key& key);
+  ModuleHandle load_image(const Binary& binary);
   int architecture() const;
 
   Gpu& gpu_;
@@ -50,9 +52,9 @@ class Modules {
   std::atomic<bool> refuses_cubins_ = false;
 
   Mutex mutex_;
-  std::unordered_set<Module> live_;
-  std::vector<Module> retired_;
-  KernelCache cache_;
+  std::unordered_set<ModuleHandle> live_;
+  std::vector<ModuleHandle> retired_;
+  KernelCache<Key, Loaded> cache_;
 };
 
 }  // namespace braze::detail::cuda

@@ -41,8 +41,8 @@ class Nvrtc {
  private:
   /// A pair of functions that give the size of some output, and then the output.
   struct Output {
-    Result (*size)(Program, size_t*) = nullptr;
-    Result (*get)(Program, char*) = nullptr;
+    Result (*size)(ProgramHandle, size_t*) = nullptr;
+    Result (*get)(ProgramHandle, char*) = nullptr;
   };
 
   template <Toolkit Newest>
@@ -64,14 +64,14 @@ class Nvrtc {
   void check(Result result, const char* call) const {
     if (result != Result::success) fail("{} failed: {}", call, nvrtcGetErrorString(result));
   }
-  std::string fetch(Program program, const Output& output, const char* what) const {
+  std::string fetch(ProgramHandle program, const Output& output, const char* what) const {
     size_t size = 0;
     check(output.size(program, &size), what);
     std::string bytes(size, '\0');
     if (size > 0) check(output.get(program, bytes.data()), what);
     return bytes;
   }
-  std::string fetch_text(Program program, const Output& output, const char* what) const {
+  std::string fetch_text(ProgramHandle program, const Output& output, const char* what) const {
     return fetch(program, output, what).c_str();
   }
   std::string builtins_name() const { return "libnvrtc-builtins.so." + version(); }
@@ -138,9 +138,9 @@ Compiled Nvrtc::compile(const std::string& source, const std::string& arch) cons
   for (const std::string& text : texts) options.push_back(text.c_str());
 
   const Headroom room(source);
-  Program program = nullptr;
+  ProgramHandle program = nullptr;
   check(nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr), "nvrtcCreateProgram");
-  const std::unique_ptr<Program, Result (*)(Program*)> owner(&program, nvrtcDestroyProgram);
+  const std::unique_ptr<ProgramHandle, Result (*)(ProgramHandle*)> owner(&program, nvrtcDestroyProgram);
   const Result result = nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
   Compiled compiled;
   read_log(fetch_text(program, {nvrtcGetProgramLogSize, nvrtcGetProgramLog}, "nvrtcGetProgramLog"), compiled);

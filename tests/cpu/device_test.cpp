@@ -134,12 +134,14 @@ TEST_CASE("source depends on structure and not on sizes or names") {
 }
 
 TEST_CASE("source is vectorised for its target, with invariant values hoisted and no fast math") {
-  const std::string wide = print(biased_exp(5, 100), {Isa::avx512}).source;
+  const std::string wide = print(key_of(biased_exp(5, 100), {Isa::avx512})).text;
   CHECK_THAT(wide, mentions("@llvm.fma.v16f32") && !mentions(" fast ") && !mentions("contract") &&
                        !mentions("@expf"));
   CHECK(wide.find("load float") < wide.find("load <16 x float>"));
-  CHECK_THAT(print(biased_exp(5, 100), {Isa::neon}).source, mentions("@llvm.fma.v4f32") && !mentions("x86"));
-  CHECK_THAT(print(biased_exp(5, 100), {Isa::generic, 15}).source, !mentions("fma") && !mentions("splat"));
+  CHECK_THAT(print(key_of(biased_exp(5, 100), {Isa::neon})).text,
+             mentions("@llvm.fma.v4f32") && !mentions("x86"));
+  CHECK_THAT(print(key_of(biased_exp(5, 100), {Isa::generic, 15})).text,
+             !mentions("fma") && !mentions("splat"));
 }
 
 TEST_CASE("threads that compile one new kernel at once compile it once") {

@@ -19,12 +19,12 @@ std::vector<float> counting(int64_t count) {
 /// and those on both sides of the buffer that changed.
 template <class Wanted>
 int64_t mistakes(const Kernel& kernel, std::vector<float>& input, const Wanted& wanted,
-                 const Target& target = host_target()) {
+                 const Processor& processor = host_processor()) {
   constexpr int64_t margin = 20;
   const int64_t count = std::ssize(input);
   std::vector<float> output(count + 2 * margin, -1);
   void* buffers[] = {input.data(), output.data() + margin};
-  compile_for(target, kernel)->launch(buffers, {});
+  compile_for(processor, kernel)->launch(buffers, {});
   int64_t wrong = 0;
   for (int64_t i = -margin; i < count + margin; ++i)
     wrong += output[i + margin] != (i >= 0 && i < count ? wanted(i) : -1);
@@ -77,21 +77,21 @@ TEST_CASE("large transposes are right in square tiles and in wide ones") {
   const int64_t rows = sizes[1], columns = sizes[2], matrix = rows * columns;
   const Shape transposed{matrix, 1, rows};
   std::vector<float> x = counting(numel(sizes));
-  Target target = host_target();
-  target.tuning = GENERATE(Tuning::general, Tuning::zen4);
-  CAPTURE(rows, columns, target.tuning);
+  Processor processor = host_processor();
+  processor.tuning = GENERATE(Tuning::general, Tuning::zen4);
+  CAPTURE(rows, columns, processor.tuning);
 
   Sketch loading(Schedule::tiled, sizes, 3);
   loading.store(loading.load(DType::f32, {0, transposed}), loading.dense());
   const auto loaded = [&](int64_t i) {
     return x[i - i % matrix + i % columns * rows + i % matrix / columns];
   };
-  CHECK(mistakes(loading, x, loaded, target) == 0);
+  CHECK(mistakes(loading, x, loaded, processor) == 0);
 
   Sketch storing(Schedule::tiled, sizes, 3);
   storing.store(storing.load(DType::f32, storing.dense()), {0, transposed});
   const auto stored = [&](int64_t i) { return x[i - i % matrix + i % rows * columns + i % matrix / rows]; };
-  CHECK(mistakes(storing, x, stored, target) == 0);
+  CHECK(mistakes(storing, x, stored, processor) == 0);
 }
 
 TEST_CASE("the code for main memory gives the same bits as the code for the caches") {
@@ -122,7 +122,7 @@ TEST_CASE("the code for main memory gives the same bits as the code for the cach
         return k;
       });
 
-  const auto results = [&](int64_t rows, const Target& target) {
+  const auto results = [&](int64_t rows, const Processor& processor) {
     const Kernel kernel = describe(rows);
     std::vector<float> input(rows * length), output(rows * length);
     for (int64_t row = 0; row < rows; ++row)
@@ -130,21 +130,21 @@ TEST_CASE("the code for main memory gives the same bits as the code for the cach
         input[kernel.schedule == Schedule::column ? i * rows + row : row * length + i] =
             1 / static_cast<float>(1 + i + row % few);
     void* buffers[] = {input.data(), output.data()};
-    compile_for(target, kernel)->launch(buffers, {});
+    compile_for(processor, kernel)->launch(buffers, {});
     output.resize(kernel.body.back().at.strides[1] == 0 ? rows : rows * length);
     return output;
   };
   INFO(to_string(describe(few)));
   for (const IsaName& isa : supported_isas()) {
-    Target target = host_target(isa.isa);
-    const std::vector<float> small = results(few, target);
+    Processor processor = host_processor(isa.isa);
+    const std::vector<float> small = results(few, processor);
     for (const Tuning tuning : {Tuning::general, Tuning::zen4}) {
-      target.tuning = tuning;
-      const std::vector<float> large = results(many, target);
+      processor.tuning = tuning;
+      const std::vector<float> large = results(many, processor);
       size_t wrong = 0;
       for (size_t i = 0; i < large.size(); ++i) wrong += large[i] != small[i % small.size()];
       CHECK(wrong == 0);
-      CHECK((print(describe(many), target).source != print(describe(few), target).source));
+      CHECK((print(key_of(describe(many), processor)).text != print(key_of(describe(few), processor)).text));
     }
   }
 }
@@ -159,10 +159,10 @@ TEST_CASE("wide vectors are spilled to an aligned stack") {
                           [&](int a, int b) { return k.apply(Pointwise::div, {a, b}); }),
           k.dense());
   for (const Isa isa : {Isa::avx2, Isa::avx512}) {
-    const Target target = host_target(isa);
-    const Program program = print(k, target);
-    const std::string and_rsp = std::string("\x48\x83\xe4") + static_cast<char>(-target.vector_bytes());
-    CHECK(llvm::compile(program.source, program.entry, "spills").find(and_rsp) != std::string::npos);
+    const Processor processor = host_processor(isa);
+    const Source printed = print(key_of(k, processor));
+    const std::string and_rsp = std::string("\x48\x83\xe4") + static_cast<char>(-processor.vector_bytes());
+    CHECK(llvm::compile(printed.text, printed.entry, "spills").find(and_rsp) != std::string::npos);
   }
 }
 #endif

@@ -14,15 +14,16 @@ namespace braze::detail::cpu::testing {
 using namespace braze::detail::sketch;
 
 /// With `split`, the kernel claims to be so costly that even a small one is shared among threads.
-inline std::shared_ptr<Launcher> compile_for(const Target& target, const Kernel& kernel, bool split = false) {
+inline std::shared_ptr<Launcher> compile_for(const Processor& processor, const Kernel& kernel,
+                                             bool split = false) {
   static Allocator scratch;
-  auto [program, code] = jit_compile(std::array{&kernel}, target).front();
-  if (split) program.cycles = 1e12;
-  return make_launcher(std::move(program), code, scratch);
+  auto [launch, code] = jit_compile(std::array{&kernel}, processor).front();
+  if (split) launch.cycles = 1e12;
+  return make_launcher(std::move(launch), code, scratch);
 }
 
 inline std::shared_ptr<Launcher> compile_for(Isa isa, const Kernel& kernel, bool split = false) {
-  return compile_for(host_target(isa), kernel, split);
+  return compile_for(host_processor(isa), kernel, split);
 }
 
 }  // namespace braze::detail::cpu::testing

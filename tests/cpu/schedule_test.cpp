@@ -1,7 +1,5 @@
 // Random kernels, run for each instruction set and compared with a point-by-point interpreter.
 
-#include <map>
-
 #include "tests/cpu/kernels.h"
 
 namespace braze::detail::cpu::testing {
@@ -23,27 +21,6 @@ TEST_CASE("every schedule is right for any layout, instruction set and number of
   }
   set_threads(0);
   set_parallel_for(nullptr);
-}
-
-TEST_CASE("a kernel's outline decides its source, and has its arguments") {
-  int shared = 0;
-  for (int seed = 0; seed < seed_count(48); ++seed) {
-    Sketch k = random_sketch(seed);
-    const Target target{seed % 3 == 0 ? Isa::avx512 : Isa::avx2};
-    std::map<std::string, std::string> sources;
-    for (int step = 0; step < 8; ++step) {
-      INFO("seed " << seed << ": " << to_string(k));
-      const Program whole = print(k, target), outline = print_outline(k, target);
-      CHECK(whole.parameters == outline.parameters);
-      CHECK(whole.scratch_bytes == outline.scratch_bytes);
-      const auto [known, is_new] = sources.emplace(outline.source, whole.source);
-      CHECK((known->second == whole.source));
-      shared += !is_new;
-      int64_t& size = k.sizes[step % k.sizes.size()];
-      size = (size + 1) / 2;
-    }
-  }
-  CHECK(shared > 100);
 }
 
 }  // namespace braze::detail::cpu::testing

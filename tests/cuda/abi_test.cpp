@@ -31,8 +31,8 @@ struct Theirs<Result(Arguments...)>
   struct Theirs<ours> : std::type_identity<theirs> {}
 
 SAME_TYPE(Context, CUcontext);
-SAME_TYPE(Module, CUmodule);
-SAME_TYPE(Function, CUfunction);
+SAME_TYPE(ModuleHandle, CUmodule);
+SAME_TYPE(FunctionHandle, CUfunction);
 SAME_TYPE(Stream, CUstream);
 SAME_TYPE(Event, CUevent);
 SAME_TYPE(CapturedGraph, CUgraph);
@@ -42,7 +42,7 @@ SAME_TYPE(CaptureMode, CUstreamCaptureMode);
 SAME_TYPE(Status, CUresult);
 SAME_TYPE(DeviceAttribute, CUdevice_attribute);
 SAME_TYPE(JitOption, CUjit_option);
-SAME_TYPE(nvrtc::Program, nvrtcProgram);
+SAME_TYPE(nvrtc::ProgramHandle, nvrtcProgram);
 SAME_TYPE(nvrtc::Result, nvrtcResult);
 SAME_TYPE(cublas::Handle, cublasHandle_t);
 SAME_TYPE(cublas::Result, cublasStatus_t);

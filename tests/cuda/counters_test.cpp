@@ -6,7 +6,6 @@
 #include <limits>
 #include <sstream>
 
-#include "codegen/cuda/printer.h"
 #include "ir/text/parser.h"
 #include "runtime/compile/executor.h"
 #include "runtime/compile/explain.h"
@@ -172,8 +171,7 @@ TEST_CASE("every shape is spread over an H100's multiprocessors", "[counters]") 
         for (const Kernel& kernel : Workload(name, dtype, columns).kernels(rows)) {
           // The second stage of a reduction has too little work to share.
           if (numel(kernel.sizes) < least_points) continue;
-          const Program program = print(kernel);
-          fewest = std::min(fewest, int64_t{program.grid[0]} * program.grid[1]);
+          fewest = std::min(fewest, launch_size(kernel).blocks);
         }
       }
       INFO(name << " at " << rows << " x " << columns);

@@ -9,6 +9,7 @@
 #include "runtime/exec/tensor.h"
 #include "tests/cuda/simulator.h"
 #include "tests/support/catch.h"
+#include "tests/support/resized.h"
 
 namespace braze::detail::cuda::testing {
 namespace {
@@ -103,11 +104,13 @@ TEST_CASE("sizes are arguments, and only their structure is in the source", "[pr
   CHECK(source(rows(10, 4096)) == source(rows(5000, 4000)));
 
   CHECK_THAT(source(scale_add_relu(1 << 30)), !mentions("i64") && !mentions("divide"));
-  const Program huge = print(scale_add_relu(int64_t{1} << 42));
-  CHECK_THAT(huge.source, mentions("const i64 at0"));
-  CHECK(huge.grid[0] <= 0x7fffffffu);
-  CHECK(int64_t{huge.grid[0]} * huge.grid[1] * huge.block * 4 >= int64_t{1} << 42);
-  CHECK_THROWS_WITH(print(scale_add_relu((int64_t{1} << 56) - 1)), mentions("more than a GPU can launch"));
+  const Kernel huge = scale_add_relu(int64_t{1} << 42);
+  const Launch launch = launch_of(print(key_of(huge)), huge);
+  CHECK_THAT(source(huge), mentions("const i64 at0"));
+  CHECK(launch.grid[0] <= 0x7fffffffu);
+  CHECK(int64_t{launch.grid[0]} * launch.grid[1] * launch.block * 4 >= int64_t{1} << 42);
+  CHECK_THROWS_WITH(launch_size(scale_add_relu((int64_t{1} << 56) - 1)),
+                    mentions("more than a GPU can launch"));
 }
 
 TEST_CASE("names from the graph are shown, but never become code", "[printer]") {
@@ -229,6 +232,19 @@ TEST_CASE("every schedule is right for any sizes, strides, masks and alignment",
   }
 }
 
+TEST_CASE("code that was compiled for one kernel is right for the others of its key", "[schedules]") {
+  if (lacks_gpu()) return;
+  int reused = 0;
+  for (int seed = 0; seed < seed_count(16); ++seed) {
+    for (int variant = 0; variant < 4; ++variant) {
+      const int64_t compiled = cuda_device().compilations();
+      check_exact(resized(random_sketch(seed), variant));
+      reused += variant > 0 && cuda_device().compilations() == compiled;
+    }
+  }
+  CHECK(reused > seed_count(16));
+}
+
 TEST_CASE("rows and columns of every size class are right", "[schedules]") {
   if (lacks_gpu()) return;
   for (const int64_t length : {1, 8, 100, 1001, 5000, 32768, 40000}) {
@@ -311,7 +327,11 @@ TEST_CASE("the largest groups fit the parameter limit and the registers", "[sche
   for (int64_t n = 2; n < 100; ++n)
     sum = strided.apply(Pointwise::add, {sum, strided.load(f32, {n, {n, 2, 3, 4, 5, 6}})});
   strided.store(sum, strided.dense());
-  CHECK(print(strided).arguments.size() == most_arguments);
+  const Launch launch = launch_of(print(key_of(strided)), strided);
+  CHECK(launch.displacements.size() + launch.parameters.size() == most_arguments);
+  check_exact(strided);
+  // The last strides are in the source, so another value is another kernel.
+  strided.body[strided.body.size() - 3].at.strides[5] = 7;
   check_exact(strided);
   // With 64-bit indices, nearly every parameter takes 8 bytes.
   strided.body[1].at.strides[0] = int64_t{1} << 40;

@@ -73,23 +73,23 @@ TEST_CASE("caches may shrink and be released while other threads call", "[thread
 }
 
 TEST_CASE("missing kernels are made side by side, and a failure is not kept", "[threads][host]") {
-  KernelCache cache;
+  KernelCache<std::string, std::string> cache;
   const std::vector<std::string> sources = {"a", "b", "a"};
   std::atomic<int> begun = 0, together = 0;
-  const auto made = cache.get(sources, 2, [&](size_t i) {
+  const auto made = cache.get(sources, 2, [&](const std::string& source) {
     ++begun;
     for (int waits = 0; begun < 2 && waits < 30'000; ++waits)
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     together += begun == 2;
-    return std::make_shared<size_t>(i);
+    return source + "!";
   });
   CHECK(together == 2);
-  CHECK((made[0] == made[2] && made[0] != made[1]));
+  CHECK((made[0] == made[2] && *made[0] == "a!" && *made[1] == "b!"));
 
   const std::vector<std::string> other = {"c"};
-  CHECK_THROWS_WITH(cache.get(other, 1, [](size_t) -> KernelCache::Made { fail("refused"); }),
+  CHECK_THROWS_WITH(cache.get(other, 1, [](const std::string&) -> std::string { fail("refused"); }),
                     mentions("refused"));
-  CHECK(cache.get(other, 1, [](size_t) { return std::make_shared<int>(1); })[0] != nullptr);
+  CHECK(*cache.get(other, 1, [](const std::string& source) { return source; })[0] == "c");
 }
 
 }  // namespace braze::detail::test

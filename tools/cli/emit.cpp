@@ -1,6 +1,5 @@
 #include <set>
 
-#include "codegen/cuda/printer.h"
 #include "formats/files.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/cuda/cuda.h"
@@ -12,16 +11,15 @@ namespace {
 
 std::string annotated_ptx(const Kernel& kernel, size_t number, const Settings& settings) {
   const std::string& arch = settings.arch;
-  const cuda::Program program = cuda::print(kernel);
-  const cuda::Compiled compiled = cuda::compile_for(program.source, arch);
+  const cuda::LaunchSize launch = cuda::launch_size(kernel);
+  const cuda::Compiled compiled = cuda::compile_for(cuda::source(kernel), arch);
   if (!settings.cubins.empty())
     write_file(fmt::format("{}/{}.cubin", settings.cubins, number), compiled.cubin);
   std::string notes = compiled.log.empty() ? fmt::format("NVRTC for {}: no warnings\n", arch)
                                            : fmt::format("NVRTC for {}:\n{}\n", arch, compiled.log);
   if (!compiled.cubin.empty())
     notes += fmt::format("ptxas: {} registers, {} bytes spilled\n", compiled.registers, compiled.spill_bytes);
-  notes += fmt::format("launch: {} blocks of {} threads", int64_t{program.grid[0]} * program.grid[1],
-                       program.block);
+  notes += fmt::format("launch: {} blocks of {} threads", launch.blocks, launch.threads);
   return prefixed("// ", notes) + compiled.ptx.c_str();
 }
 

@@ -47,8 +47,8 @@ Expr products_by_doubling(Expr x, int64_t dim) {
   return x;
 }
 
-/// The same products, but each round joins runs in pairs, the second taking the last product of the first.
-/// Neighbouring products then round alike, so a factor of at most 1 never gives a larger one.
+/// Running products, in which each round joins runs in pairs, the second taking the last product of the
+/// first. Neighbouring products then round alike, so a factor of at most 1 never gives a larger one.
 Expr products_in_order(Expr x, int64_t dim) {
   const Expr position = positions(x, dim);
   for (int64_t run = 1; run < x.size(dim); run *= 2) {

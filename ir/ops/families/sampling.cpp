@@ -12,12 +12,12 @@ namespace {
 
 // In PyTorch's order.
 enum class Blending : uint8_t { linear, nearest, cubic };
-enum class Outside : uint8_t { zeros, border, reflection };
+enum class PaddingMode : uint8_t { zeros, border, reflection };
 
 /// One axis of an image, on which pixel i has its centre at i.
 struct Ruler {
   int64_t size;
-  Outside outside;
+  PaddingMode outside;
   bool align_corners;
   bool is_of_volume;
 
@@ -29,8 +29,8 @@ struct Ruler {
   Expr in_pixels(Expr unit) const { return (unit + 1) * (length(unit) / 2) + start(unit); }
 
   Expr brought_inside(Expr at) const {
-    if (outside == Outside::zeros) return at;
-    if (outside == Outside::reflection && size > 1) {
+    if (outside == PaddingMode::zeros) return at;
+    if (outside == PaddingMode::reflection && size > 1) {
       const Expr span = length(at), phase = fmod(abs(at - start(at)), 2 * span);
       at = minimum(phase, 2 * span - phase) + start(at);
     }
@@ -67,13 +67,13 @@ Expr sample_grid(Expr x, Expr grid, int64_t blending, int64_t outside, bool alig
     fail("cannot sample {} dimensions in mode {} with padding mode {}", axes, blending, outside);
   std::vector<std::vector<Tap>> taps;
   for (int64_t i = 0; i < axes; ++i) {
-    const Ruler ruler{x.size(i + 2), static_cast<Outside>(outside), align_corners, axes == 3};
+    const Ruler ruler{x.size(i + 2), static_cast<PaddingMode>(outside), align_corners, axes == 3};
     const Expr unit = unsqueeze(select(widened(grid), -1, axes - 1 - i), 1);
     taps.push_back(ruler.taps(unit, static_cast<Blending>(blending)));
   }
   Expr samples = blend(x, taps);
   // A position that is not finite has weights of NaN. In an image, PyTorch multiplies the padding by them.
-  if (axes == 2 && static_cast<Outside>(outside) == Outside::zeros && taps[0][0].weight)
+  if (axes == 2 && static_cast<PaddingMode>(outside) == PaddingMode::zeros && taps[0][0].weight)
     samples = where(isnan(taps[0][0].weight) | isnan(taps[1][0].weight),
                     std::numeric_limits<double>::quiet_NaN(), samples);
   return contiguous(cast(samples, x.dtype()));

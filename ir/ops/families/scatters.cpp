@@ -246,7 +246,7 @@ Expr broadcast_values(Expr values, const Shape& sizes) {
   return expand(x, sizes);
 }
 
-/// The same values for each element that a mask selects: no element moves.
+/// Puts `values` at every element that a mask selects. They do not depend on which, so no element moves.
 Expr put_where(Expr x, const Entries::Mask& mask, Expr values, bool adds) {
   Shape selected = x.sizes(), spread = x.sizes();
   std::fill_n(spread.begin() + mask.dim, mask.truth.rank(), 1);

@@ -24,14 +24,15 @@ struct Subscript {
 
   /// A tensor of the sizes of `arranged` with the dimensions of `x` again.
   Expr restore(Expr like_arranged) const;
-  /// Those that PyTorch gives `x[entries]`, which follow the strides of `x` and then those of the indices.
+  /// The strides that PyTorch gives `x[entries]`, which follow the strides of `x` and then those of the
+  /// indices.
   Shape result_strides() const;
 
   Expr arranged;              ///< A view of `x`.
   std::vector<Expr> indices;  ///< Checked, for `dims` of `arranged`.
   Shape dims;
   Shape sizes;   ///< Of `x[entries]`.
-  Shape points;  ///< The same with some 1s added: what gather gives.
+  Shape points;  ///< `sizes` with some 1s added: what gather gives.
 
  private:
   Shape order_, ordered_sizes_;

@@ -22,12 +22,12 @@ enum class Tuning : uint8_t {
 
 inline constexpr int line_bytes = 64;  ///< Of a cache line.
 
-struct Target {
+/// What code is printed for.
+struct Processor {
   Isa isa = Isa::generic;
   /// The major version of the LLVM that will read the text, 15 or more.
   int llvm = 19;
   Tuning tuning = Tuning::general;
-  bool outline = false;  ///< Whether floating arithmetic is left out; see print_outline.
 
   int vector_bytes() const { return isa == Isa::avx512 ? 64 : isa == Isa::avx2 ? 32 : 16; }
   bool is_x86() const { return isa >= Isa::sse2; }
@@ -36,6 +36,7 @@ struct Target {
   bool is_amd() const { return tuning != Tuning::general; }
   bool has_fma() const { return isa != Isa::generic && isa != Isa::sse2; }
   bool converts_f16() const { return has_fma(); }
+  bool operator==(const Processor&) const = default;
 };
 
 }  // namespace braze::detail::cpu
