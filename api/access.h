@@ -3,7 +3,9 @@
 #include <braze/jit.h>
 #include <braze/module.h>
 
-#include "formats/saved_graph.h"
+#include <set>
+
+#include "ir/graph/graph.h"
 #include "runtime/exec/options.h"
 #include "runtime/exec/tensor.h"
 
@@ -14,7 +16,8 @@ namespace braze::detail::api {
 
 struct GraphState {
   std::shared_ptr<const detail::Graph> graph;
-  Weights weights;
+  std::map<std::string, Datum> weights;  ///< By the input_names() of their inputs.
+  std::set<std::string> untrained;       ///< The weights that require no gradient.
 };
 
 struct Access {
@@ -43,13 +46,16 @@ struct Access {
     return graph;
   }
 
-  static const std::shared_ptr<const Callable>& inner(const Function& function) {
-    if (!function.callable_) fail("this Function was moved from");
-    return function.callable_;
+  static const Type& inner(const ValueType& type) {
+    if (!type.type_) fail("this ValueType was moved from");
+    return *type.type_;
   }
+  static ValueType outer(const Type& type) { return ValueType(type); }
+
+  static const std::shared_ptr<const Callable>& inner(const Function& function);
   static Function function(std::shared_ptr<const Callable> callable) { return Function(std::move(callable)); }
-  static Module module(Function forward, std::shared_ptr<const ModuleState> state) {
-    return {std::move(forward), std::move(state)};
+  static Module module(Function forward, std::shared_ptr<Model> model) {
+    return {std::move(forward), std::move(model)};
   }
 
   static uint64_t trace_of(Expr expr) { return expr.trace_; }
@@ -69,6 +75,16 @@ struct Access {
 
 Datum to_datum(const Value& value);
 Value to_value(const Datum& datum);
+std::vector<Datum> to_data(std::span<const Value> values);
+/// A file's tensor as an argument of `type`: itself, a number, or a list of numbers.
+Datum from_stored(const Datum& tensor, const Type& type);
+
+/// The name that callers use for each input: `x` for `%x.1`, unless another input has that name.
+std::vector<std::string> input_names(const detail::Graph& graph);
+/// `file:line:column`; empty if there is no source.
+std::string place_of(const Location& location);
+/// A graph that was made from `original`, with those of its weights that it has inputs for.
+Graph derived_graph(std::shared_ptr<const detail::Graph> graph, const GraphState& original);
 
 /// Throws an Error for a default dtype that is not floating.
 inline detail::Options inner_options(const Options& options) {
@@ -87,5 +103,7 @@ void refuse_while_tracing(std::string_view action, std::string_view advice = "Do
 
 /// The device of this thread's innermost OnDevice, or null.
 detail::Device* chosen_device();
+/// Where a call runs: on the chosen device, or that of the first tensor among these, or the CPU.
+detail::Device& device_for(const std::vector<Datum>& arguments, const std::vector<Datum>& outputs = {});
 
 }  // namespace braze::detail::api

@@ -37,11 +37,14 @@ class Callable {
  public:
   virtual ~Callable() = default;
 
+  /// Fills in the names below, if that was put off until the function's first use.
+  virtual void read_names() const {}
+
   /// Adds a call to the current trace. There is an argument for each input, bar those that may be left out.
   virtual Expr trace(const std::vector<Expr>& arguments) const = 0;
   /// Turns `arguments.data` into the arguments of the program's function.
   virtual std::shared_ptr<const Binding> bind(Arguments& arguments) const = 0;
-  /// The graph as it may leave the library.
+  /// The graph as it may leave the library, once its weights have been copied.
   virtual GraphState graph(Arguments& arguments) const = 0;
 
   /// Runs what bind() gave.
@@ -61,15 +64,19 @@ class Callable {
   virtual std::optional<Value> default_for(size_t /*position*/) const { return std::nullopt; }
 
   /// Throws an Error unless a call may have so many arguments.
-  virtual void check_count(size_t count) const;
+  void check_count(size_t count) const;
 
-  std::vector<std::string> inputs, outputs;
-  size_t optional_inputs = 0;  ///< How many of the last may be left out.
+  mutable std::vector<std::string> inputs, outputs;
+  mutable size_t optional_inputs = 0;  ///< How many of the last may be left out.
   detail::Options options;
   Location location;  ///< For errors.
   /// Tells traced code that calls this from code that calls another, where the steps of lambdas would not.
   uint64_t identity = new_function_identity();
 };
+
+/// What a call of `function` would run. `data` receives all that its graph takes, weights included.
+std::shared_ptr<const Binding> bind_values(const Function& function, std::span<const Value> arguments,
+                                           std::vector<Datum>& data);
 
 /// The results of a graph as one value: a tuple, unless there is exactly one.
 Datum as_one(std::vector<Datum> results);

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "api/callable.h"
+#include "api/module/weights.h"
 #include "api/trace/trace.h"
 
 namespace braze {
@@ -95,31 +96,51 @@ class Invocation {
     binding->executor->compile_into(data(), buffers_->results, device());
   }
 
-  Graph graph() { return Access::outer(callable_.graph(buffers_->arguments)); }
+  Graph graph() {
+    return Access::outer(with_copied_weights(callable_.graph(buffers_->arguments), cpu_device()));
+  }
+
+  std::shared_ptr<const Binding> bind(std::vector<Datum>& bound) {
+    std::shared_ptr<const Binding> binding = callable_.bind(buffers_->arguments);
+    bound = data();
+    return binding;
+  }
 
  private:
   const std::vector<Datum>& data() const { return buffers_->arguments.data; }
-
-  static detail::Device* first_device(const std::vector<Datum>& data) {
-    for (const Datum& datum : data) {
-      if (datum.is_tensor()) return &detail::Tensor::device_of(datum);
-      if (detail::Device* found = datum.is_sequence() ? first_device(datum.items()) : nullptr) return found;
-    }
-    return nullptr;
-  }
-
-  detail::Device& device() const {
-    detail::Device* found = chosen_device();
-    if (!found) found = first_device(data());
-    if (!found) found = first_device(buffers_->results);
-    return found ? *found : cpu_device();
-  }
+  detail::Device& device() const { return device_for(data(), buffers_->results); }
 
   const Callable& callable_;
   std::unique_ptr<Buffers> buffers_ = Spare::take();
 };
 
+detail::Device* first_device(const std::vector<Datum>& data) {
+  for (const Datum& datum : data) {
+    if (datum.is_tensor()) return &detail::Tensor::device_of(datum);
+    if (detail::Device* found = datum.is_sequence() ? first_device(datum.items()) : nullptr) return found;
+  }
+  return nullptr;
+}
+
 }  // namespace
+
+detail::Device& device_for(const std::vector<Datum>& arguments, const std::vector<Datum>& outputs) {
+  detail::Device* found = chosen_device();
+  if (!found) found = first_device(arguments);
+  if (!found) found = first_device(outputs);
+  return found ? *found : cpu_device();
+}
+
+const std::shared_ptr<const Callable>& Access::inner(const Function& function) {
+  if (!function.callable_) fail("this Function was moved from");
+  function.callable_->read_names();
+  return function.callable_;
+}
+
+std::shared_ptr<const Binding> bind_values(const Function& function, std::span<const Value> arguments,
+                                           std::vector<Datum>& data) {
+  return Invocation(function, arguments).bind(data);
+}
 
 void Arguments::add(const Argument& argument) {
   if (argument.form == Argument::Form::value) return add(*argument.value);

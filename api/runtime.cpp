@@ -2,7 +2,9 @@
 
 #include "api/trace/traced.h"
 #include "runtime/cache/caches.h"
+#include "runtime/cache/disk_cache.h"
 #include "runtime/cpu/cpu.h"
+#include "runtime/cuda/cuda.h"
 #include "runtime/exec/random.h"
 
 namespace braze {
@@ -44,5 +46,31 @@ void set_cache_limits(const CacheLimits& limits) {
 }
 
 void release_caches() { detail::release_caches(); }
+
+DiskCacheSummary disk_cache_summary() {
+  const auto [folder, problem, entries, bytes] = detail::disk_cache::summarise();
+  return {folder, problem, entries, bytes};
+}
+
+DiskCacheSummary clear_disk_cache() {
+  const auto [folder, problem, entries, bytes] = detail::disk_cache::clear();
+  return {folder, problem, entries, bytes};
+}
+
+std::vector<Component> components(DeviceKind kind) {
+  std::vector<Component> all;
+  for (const auto& [name, found, text] :
+       kind == DeviceKind::cpu ? detail::cpu::components() : detail::cuda::components())
+    all.push_back({name, found, text});
+  return all;
+}
+
+bool has_compiler(DeviceKind kind) {
+  return kind == DeviceKind::cpu ? detail::cpu::jit_available() : detail::cuda::nvrtc_available();
+}
+
+void load_compiler(DeviceKind kind) {
+  kind == DeviceKind::cpu ? detail::cpu::load_compiler() : detail::cuda::load_compiler();
+}
 
 }  // namespace braze

@@ -176,6 +176,13 @@ Tensor Tensor::clone() const {
   return copy;
 }
 
+Tensor Tensor::sealed_copy() const {
+  detail::api::refuse_while_tracing("Tensor::sealed_copy");
+  const detail::Tensor copy = Access::inner(*this).copy_to(Access::inner(device()));
+  copy.storage()->set_sealed(true);
+  return Access::outer(copy);
+}
+
 Tensor Tensor::to(Device target) const {
   if (target == device()) return *this;
   check_data_access(*this, "Tensor::to");
@@ -200,6 +207,7 @@ void Tensor::copy_from(const Tensor& source) const {
   if (numel() == 0) return;
   detail::Device &here = Access::inner(device()), &there = Access::inner(source.device());
   const bool same_bytes = to.dtype == from.dtype && to.is_contiguous() && from.is_contiguous();
+  detail::Tensor::storage_of(handle_).note_write();
   if (same_bytes && here.is_host() && there.is_host()) {
     std::memmove(data(), source.data(), to.bytes());
   } else if (same_bytes && there.is_host()) {

@@ -1,6 +1,7 @@
 #include <braze/value.h>
 
 #include "api/access.h"
+#include "ir/ops/host_objects.h"
 
 namespace braze {
 namespace {
@@ -76,6 +77,8 @@ std::vector<Value> Value::flatten() const {
   return leaves;
 }
 
+std::string Value::summary() const { return detail::text_of(detail::api::to_datum(*this)); }
+
 namespace detail::api {
 
 Datum to_datum(const Value& value) {
@@ -89,9 +92,14 @@ Datum to_datum(const Value& value) {
     case Value::Kind::list:
     case Value::Kind::tuple: break;
   }
-  std::vector<Datum> items;
-  for (const Value& item : value.items()) items.push_back(to_datum(item));
+  std::vector<Datum> items = to_data(value.items());
   return value.kind() == Value::Kind::list ? Datum::list(std::move(items)) : Datum::tuple(std::move(items));
+}
+
+std::vector<Datum> to_data(std::span<const Value> values) {
+  std::vector<Datum> data;
+  for (const Value& value : values) data.push_back(to_datum(value));
+  return data;
 }
 
 Value to_value(const Datum& datum) {

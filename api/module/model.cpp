@@ -5,19 +5,13 @@
 #include <utility>
 
 #include "api/module/state.h"
-#include "formats/torchscript/changes.h"
+#include "api/module/weights.h"
+#include "ir/ops/alias_analysis.h"
 #include "ir/ops/default_dtype.h"
 #include "runtime/exec/tensor.h"
 
 namespace braze::detail {
 namespace {
-
-template <class Visit>
-void for_each_tensor(const Datum& datum, const Visit& visit) {
-  if (datum.is_tensor()) visit(datum);
-  if (datum.is_sequence())
-    for (const Datum& item : datum.items()) for_each_tensor(item, visit);
-}
 
 /// `datum` in new lists, with each tensor replaced.
 template <class Replace>
@@ -31,27 +25,28 @@ Datum map_tensors(const Datum& datum, const Replace& replace) {
 /// Makes tensors of an archive's, which share memory as they did.
 class Loader {
  public:
-  Loader(const Archive& archive, Device& device, const Model::Progress& progress)
+  Loader(const Archive& archive, Device& device, const LoadProgress& progress)
       : archive_(archive), device_(device), progress_(progress) {
     std::set<const Blob*> blobs;
     for (const Member& member : archive.members)
-      for_each_tensor(member.value, [&](const Datum& tensor) {
-        const Blob* blob = StoredTensor::of(tensor).blob.get();
-        if (blobs.insert(blob).second) total_ += blob->bytes;
-      });
+      for (const Datum& leaf : flatten({member.value}))
+        if (leaf.is_tensor() && blobs.insert(StoredTensor::of(leaf).blob.get()).second)
+          total_ += StoredTensor::of(leaf).blob->bytes;
   }
 
-  Datum load(const Member& member) {
-    return map_tensors(member.value, [&](const Datum& datum) -> Datum {
-      const StoredTensor& stored = StoredTensor::of(datum);
-      auto whole = loaded_.find(stored.blob.get());
-      if (whole == loaded_.end()) whole = loaded_.emplace(stored.blob.get(), read(stored)).first;
-      if (stored.layout.numel() == 0) return Tensor::empty(stored.layout, device_);
-      if (whole->second.dtype() != stored.layout.dtype)
-        fail_at(in_file(archive_.name), "tensor '{}' shares its storage with a tensor of another dtype",
-                member.name);
-      return whole->second.view(stored.layout.sizes, stored.layout.strides, stored.offset);
-    });
+  /// Replaces the stored tensors in `value`, in place, so that members which hold one list still do.
+  void load(Datum& value, const std::string& name) {
+    if (value.is_sequence() && lists_.insert(&value.items()).second)
+      for (Datum& item : value.items()) load(item, name);
+    if (!value.is_tensor()) return;
+    const StoredTensor& stored = StoredTensor::of(value);
+    auto whole = loaded_.find(stored.blob.get());
+    if (whole == loaded_.end()) whole = loaded_.emplace(stored.blob.get(), read(stored)).first;
+    const bool is_empty = stored.layout.numel() == 0;
+    if (!is_empty && whole->second.dtype() != stored.layout.dtype)
+      fail_at(in_file(archive_.name), "tensor '{}' shares its storage with a tensor of another dtype", name);
+    value = is_empty ? Tensor::empty(stored.layout, device_)
+                     : whole->second.view(stored.layout.sizes, stored.layout.strides, stored.offset);
   }
 
  private:
@@ -76,9 +71,30 @@ class Loader {
 
   const Archive& archive_;
   Device& device_;
-  const Model::Progress& progress_;
+  const LoadProgress& progress_;
   size_t done_ = 0, total_ = 0;
   std::map<const Blob*, Tensor> loaded_;
+  std::set<const std::vector<Datum>*> lists_;
+};
+
+/// A graph's weights, which may stand anywhere among its inputs, are what its one method reads.
+class GraphArchive final : public Archive {
+ public:
+  explicit GraphArchive(const api::GraphState& state) : graph_(state.graph) {
+    methods = {"forward"};
+    for (const auto& [weight, value] : state.weights)
+      members.push_back({weight, {}, Role::parameter, value, !state.untrained.contains(weight)});
+    if (graph_->input_count() > 0 && location_of(*graph_->input(0)).source)
+      name = location_of(*graph_->input(0)).source->name;
+  }
+
+  Method compile(const std::string& method) override {
+    if (method != "forward") no_method(method);
+    return {graph_};
+  }
+
+ private:
+  std::shared_ptr<const Graph> graph_;
 };
 
 /// An int will do for a float. An optional attribute shows its type only while it is not None.
@@ -92,21 +108,31 @@ Datum of_same_kind(const Datum& present, const Datum& value) {
 }  // namespace
 
 Model::Model(std::unique_ptr<Archive> archive, Device& device, const Options& options,
-             const Progress& progress)
+             const LoadProgress& progress)
     : archive_(std::move(archive)), device_(device), options_(options) {
   Loader loader(*archive_, device, progress);
-  std::vector<Datum> values;
-  for (const Member& member : archive_->members) values.push_back(loader.load(member));
-  // The archive's own tensors would keep its file open.
-  for (size_t i = 0; i < values.size(); ++i) archive_->members[i].value = values[i];
+  for (Member& member : archive_->members) loader.load(member.value, member.name);
 }
 
-int Model::find(const std::string& name) const {
+Model::Model(const api::GraphState& graph, Device& device, const Options& options, const std::string& name,
+             const std::string& format)
+    : archive_(std::make_unique<GraphArchive>(graph)), device_(device), options_(options), is_graph_(true) {
+  if (!name.empty() || archive_->name.empty()) archive_->name = name.empty() ? "<graph>" : name;
+  archive_->format = format;
+  entry("forward");  // A graph that is malformed is refused at once.
+}
+
+int Model::position_of(const std::string& name) const {
   const std::vector<Member>& members = archive_->members;
   for (size_t i = 0; i < members.size(); ++i)
     if (members[i].name == name || std::ranges::count(members[i].aliases, name)) return static_cast<int>(i);
+  return -1;
+}
+
+int Model::find(const std::string& name) const {
+  if (const int member = position_of(name); member >= 0) return member;
   fail_at(in_file(archive_->name), "the model has no parameter, buffer or attribute '{}'{}", name,
-          suggest_member(members, name));
+          suggest_member(archive_->members, name));
 }
 
 Datum Model::get(int member) {
@@ -114,24 +140,36 @@ Datum Model::get(int member) {
   return map_tensors(peek(member), [](const Datum& tensor) { return tensor; });
 }
 
-void Model::set(int member, const Datum& value) {
+void Model::set(int member, const Tensor& value) {
+  const Member& described = archive_->members.at(member);
+  const Tensor destination(described.value);
+  if (destination.sizes() != value.sizes())
+    fail_at(in_file(archive_->name), "{} is {}, and cannot be set to {}", described.name,
+            to_string(destination.type()), to_string(value.type()));
+  const HostTensor contents = cast_on_host(value.to_host(), destination.dtype());
+  // An attribute may hold a tensor that a caller passed, so it is never written to.
+  if (described.role == Role::attribute) return replace(member, Tensor::from_host(contents));
+  if (may_overlap_itself(destination.sizes(), destination.strides()))
+    fail_at(in_file(archive_->name), "cannot set '{}': its elements share memory", described.name);
+  overwrite(destination, contents);
+}
+
+void Model::replace(int member, const Datum& value) {
   Member& described = archive_->members.at(member);
   Datum& present = described.value;
   try {
     if (described.is_mode && value.kind() == Kind::boolean)
       return train(value.number().to_bool(), described.name.substr(0, described.name.rfind('.') + 1));
-    if (described.role == Role::attribute || !present.is_tensor()) {
-      if (value.is_none()) check_declared(described, value);
-      present = map_tensors(of_same_kind(present, value), [&](const Datum& tensor) -> Datum {
-        return Tensor::from_host(Tensor(tensor).to_host(), device_);
-      });
-      return forget_entries();
-    }
-    const Tensor destination(present), source(value);
-    if (destination.dtype() != source.dtype() || destination.sizes() != source.sizes())
-      fail("it is {}, but was given {}", to_string(destination.type()), to_string(source.type()));
-    if (may_overlap_itself(destination.sizes(), destination.strides())) fail("its elements share memory");
-    overwrite(destination, source.to_host());
+    if (!is_graph_ && described.role != Role::attribute && present.is_tensor())
+      fail("it is a {} of {}, and only its elements can change", name_of(described.role),
+           to_string(Tensor::type_of(present)));
+    if (value.is_none()) check_declared(described, value);
+    const Datum given = is_graph_ ? api::number_as_tensor(value, device_) : of_same_kind(present, value);
+    present = map_tensors(given, [&](const Datum& tensor) -> Datum {
+      if (is_graph_ && &Tensor::device_of(tensor) == &device_) return tensor;
+      return Tensor::from_host(Tensor(tensor).to_host(), device_);
+    });
+    forget_entries();
   } catch (const Error& error) {
     if (error.located()) throw;
     fail_at(in_file(archive_->name), "cannot set '{}': {}", described.name, error.message());
@@ -141,6 +179,7 @@ void Model::set(int member, const Datum& value) {
 void Model::train(bool training, const std::string& prefix) {
   const Location file = in_file(archive_->name);
   const char* const call = training ? "train()" : "eval()";
+  if (is_graph_) fail_at(file, "a graph has no mode to set: it stays in the one that it was made in");
   if (archive_->is_exported)
     fail_at(file, "an exported model stays in the mode that it was exported in; call {} before exporting it",
             call);
@@ -178,11 +217,12 @@ std::vector<std::string> Model::load_state(const std::vector<std::string>& paths
   const std::scoped_lock lock(compiling_);
   for (const auto& [name, compiled] : entries_)
     for (const int member : compiled->method.assigns) loaded.replaced.erase(member);
-  if (!loaded.replaced.empty()) entries_.clear();
+  if (!loaded.replaced.empty() && !is_graph_) entries_.clear();
   return std::move(loaded.kept);
 }
 
 void Model::forget_entries() {
+  if (is_graph_) return;  // None of its members is built into its one method.
   const std::scoped_lock lock(compiling_);
   entries_.clear();
 }
@@ -205,18 +245,50 @@ std::shared_ptr<const Model::Entry> Model::entry(const std::string& method) {
     return found->second;
   Method compiled = archive_->compile(method);
   if (std::exchange(generation_, archive_->generation) != archive_->generation) entries_.clear();
+  std::optional<AliasAnalysis> aliases;
   for (size_t i = 0; i < compiled.reads.size(); ++i) {
     const SsaValue* input = compiled.graph->input(compiled.argument_count() + i);
     Member& member = archive_->members[compiled.reads[i]];
-    if (member.role != Role::parameter && !member.is_written)
-      member.is_written = torch::may_change(Kind::tensor, input) || torch::may_change(Kind::list, input);
+    if (member.role == Role::parameter || member.is_written) continue;
+    if (!aliases) aliases.emplace(*compiled.graph);
+    member.is_written = aliases->may_change(Kind::tensor, input) || aliases->may_change(Kind::list, input);
   }
   if (options_.default_dtype && !compiled.has_default_dtype) {
     const std::shared_ptr<Graph> marked = copy_graph(*compiled.graph);
     set_default_dtype(*marked, *options_.default_dtype);
     compiled.graph = marked;
   }
-  return entries_[method] = std::make_shared<const Entry>(std::move(compiled), options_);
+  auto made = std::make_shared<Entry>();
+  made->executor = std::make_shared<Executor>(compiled.graph, options_);
+  made->names = api::input_names(*compiled.graph);
+  if (is_graph_) {
+    const std::vector<Member>& weights = archive_->members;
+    for (const std::string& name : made->names) {
+      const auto weight = std::ranges::lower_bound(weights, name, {}, &Member::name);
+      const bool is_opaque = compiled.graph->input(made->sources.size())->type.kind == Kind::opaque;
+      made->sources.push_back(weight != weights.end() && weight->name == name
+                                  ? static_cast<int>(weight - weights.begin())
+                              : is_opaque ? Entry::opaque
+                                          : Entry::argument);
+    }
+    compiled.defaults.resize(std::ranges::count(made->sources, Entry::argument));
+  } else {
+    made->sources.assign(compiled.argument_count(), Entry::argument);
+    made->sources.insert(made->sources.end(), compiled.reads.begin(), compiled.reads.end());
+  }
+  made->method = std::move(compiled);
+  return entries_[method] = std::move(made);
+}
+
+Datum Model::member_for(const Entry& entry, size_t position) const {
+  const Datum& value = peek(entry.sources[position]);
+  if (!is_graph_ || !value.is_tensor()) return value;
+  const SsaValue& input = *entry.method.graph->input(position);
+  try {
+    return input.type.kind == Kind::opaque ? Datum() : api::from_stored(value, input.type);
+  } catch (const Error& error) {
+    fail_at(location_of(input), "input %{} {}", input.name, error.message());
+  }
 }
 
 std::vector<Datum> Model::with_state(const Entry& entry, std::vector<Datum> arguments) const {
@@ -224,76 +296,34 @@ std::vector<Datum> Model::with_state(const Entry& entry, std::vector<Datum> argu
   if (arguments.size() > method.argument_count())
     fail_at(in_file(archive_->name), "the method takes {} arguments, but got {}", method.argument_count(),
             arguments.size());
-  arguments.reserve(method.graph->input_count());
-  for (size_t i = arguments.size(); i < method.argument_count(); ++i) {
-    const SsaValue& input = *method.graph->input(i);
-    if (!method.defaults[i]) fail_at(location_of(input), "the argument '{}' is missing", input.name);
-    arguments.push_back(map_tensors(*method.defaults[i], [](const Datum& tensor) { return tensor; }));
+  const size_t given = arguments.size();
+  arguments.resize(entry.sources.size());
+  // From the end, so that each argument has moved before its place is filled.
+  for (size_t i = arguments.size(), own = method.argument_count(); i-- > 0;) {
+    if (entry.sources[i] != Entry::argument)
+      arguments[i] = entry.sources[i] == Entry::opaque ? Datum() : member_for(entry, i);
+    else if (--own < given)
+      std::swap(arguments[i], arguments[own]);
+    else if (method.defaults[own])
+      arguments[i] = map_tensors(*method.defaults[own], [](const Datum& tensor) { return tensor; });
+    else
+      fail_at(location_of(*method.graph->input(i)), "the argument '{}' is missing", entry.names[i]);
   }
-  for (const int member : method.reads) arguments.push_back(peek(member));
   return arguments;
 }
 
-std::vector<Datum> Model::finish(const Entry& entry, const std::vector<Datum>& arguments,
-                                 std::vector<Datum> results, const std::vector<bool>& written) {
-  if (std::ranges::count(written, true) > 0) {
-    const std::vector<Datum> leaves = flatten(arguments);
-    for (size_t i = 0; i < written.size(); ++i)
-      if (written[i]) unseal(leaves[i]);
-  }
+std::vector<Datum> Model::finish(const Entry& entry, std::vector<Datum> results) {
   for (const Datum& result : results) unseal(result);
   const Method& method = entry.method;
-  // The caller may have passed copies of the lists that the method changes in place, or assigns to another
-  // member.
-  for (size_t i = 0; i < method.reads.size(); ++i) {
-    Member& member = archive_->members[method.reads[i]];
-    const Datum& passed = arguments[method.argument_count() + i];
-    if ((member.is_written || !method.assigns.empty()) && member.value.is_sequence() &&
-        &member.value.items() != &passed.items())
-      member.value = passed;
-  }
   for (size_t i = 0; i < method.assigns.size(); ++i)
     archive_->members[method.assigns[i]].value = results[method.result_count() + i];
   results.resize(method.result_count());
   return results;
 }
 
-std::vector<Datum> Model::call(const std::string& method, std::vector<Datum> arguments, Report* report) {
+std::vector<Datum> Model::call(const std::string& method, std::vector<Datum> arguments) {
   const std::shared_ptr<const Entry> called = entry(method);
-  arguments = with_state(*called, std::move(arguments));
-  return finish(*called, arguments, called->function.call(arguments, device_, report), {});
-}
-
-ResultsAndGradients Model::call_with_gradients(const std::string& method, std::vector<Datum> arguments,
-                                               std::vector<int> wrt, const std::vector<int>& wrt_members,
-                                               std::vector<Datum> cotangents, Report* report) {
-  const std::shared_ptr<const Entry> called = entry(method);
-  const Method& compiled = called->method;
-  arguments = with_state(*called, std::move(arguments));
-  std::map<int, int> positions;
-  for (size_t i = 0, position = 0; i < arguments.size(); ++i) {
-    if (i >= compiled.argument_count())
-      positions[compiled.reads[i - compiled.argument_count()]] = static_cast<int>(position);
-    position += arguments[i].is_sequence() ? flatten({arguments[i]}).size() : 1;
-  }
-  const size_t own_gradients = wrt.size();
-  for (const int member : wrt_members) {
-    const Datum& value = peek(member);
-    if (!value.is_tensor() || !is_floating(value.tensor()->type().dtype))
-      fail_at(in_file(archive_->name), "cannot differentiate by '{}': it is {}, not a floating tensor",
-              archive_->members[member].name, to_string(value.type()));
-    if (positions.contains(member)) wrt.push_back(positions[member]);
-  }
-  ResultsAndGradients outcome =
-      called->function.call_with_gradients(arguments, wrt, cotangents, device_, report);
-  for (size_t i = 0; i < wrt_members.size(); ++i) {
-    if (positions.contains(wrt_members[i])) continue;
-    const TensorType& type = peek(wrt_members[i]).tensor()->type();
-    outcome.gradients.insert(outcome.gradients.begin() + static_cast<ptrdiff_t>(own_gradients + i),
-                             Tensor::from_host(HostTensor(type.dtype, type.sizes), device_));
-  }
-  outcome.results = finish(*called, arguments, std::move(outcome.results), {});
-  return outcome;
+  return finish(*called, called->executor->call(with_state(*called, std::move(arguments)), device_));
 }
 
 }  // namespace braze::detail

@@ -5,14 +5,15 @@
 #include <string>
 #include <vector>
 
+#include "api/callable.h"
 #include "formats/archive.h"
 #include "formats/safetensors.h"
 #include "ir/base/locks.h"
-#include "runtime/compile/executor.h"
 
 namespace braze::detail {
 
-/// An archive's methods and its state, on one device. Any number of threads may call methods that change no
+/// What a Module is: an archive's methods and its state, on one device. A graph counts as an archive with one
+/// method, whose parameters are the graph's weights. Any number of threads may call methods that change no
 /// state; a call that does, or a set(), must be the only use at the time.
 ///
 /// A storage that only the model can reach is sealed (see Storage::seal), so that plans may keep what they
@@ -21,34 +22,40 @@ namespace braze::detail {
 class Model {
  public:
   /// A method, ready to be called.
-  struct Entry {
-    Entry(Method compiled, const Options& options)
-        : method(std::move(compiled)), function(method.graph, options) {}
+  struct Entry : api::Binding {
+    /// In `sources`: an argument of the call, and the None that stands for the `%self` of graph text.
+    static constexpr int argument = -1, opaque = -2;
 
     Method method;
-    Executor function;
+    std::vector<std::string> names;  ///< The input_names() of the graph.
+    std::vector<int> sources;  ///< For each input of the graph, a position among the members, or as above.
   };
-
-  /// Is told how many of the weights' bytes have been loaded.
-  using Progress = std::function<void(size_t done, size_t total)>;
 
   /// Streams the weights into the device's memory.
   explicit Model(std::unique_ptr<Archive> archive, Device& device = cpu_device(), const Options& options = {},
-                 const Progress& progress = {});
+                 const LoadProgress& progress = {});
+  /// The weights are on `device`, and are not copied. `name` is for errors.
+  Model(const api::GraphState& graph, Device& device, const Options& options, const std::string& name = {},
+        const std::string& format = {});
 
+  const Options& options() const { return options_; }
+  bool is_graph() const { return is_graph_; }
   Device& device() const { return device_; }
   /// Names, roles, methods and extra files. The present values of members are what get() gives.
   const Archive& archive() const { return *archive_; }
 
+  /// The position of the member that has this name or alias, or -1.
+  int position_of(const std::string& name) const;
   /// The position of the member that has this name or alias. Throws an Error that suggests a name.
   int find(const std::string& name) const;
   /// A member's value. Its tensors are the model's own: what is written to them, later calls see.
   Datum get(int member);
   /// The same for a caller that neither writes to the tensors nor lets anyone else, so seals stay.
   const Datum& peek(int member) const { return archive_->members.at(member).value; }
-  /// A tensor, from any device, is copied into the present one, whose dtype and sizes it must have. Any other
-  /// value, and the value of an attribute, replaces the present one. A flag `training` is set as by train().
-  void set(int member, const Datum& value);
+  /// Copies a tensor, from any device and of any dtype, into the present one, whose sizes it must have.
+  void set(int member, const Tensor& value);
+  /// Gives an attribute, or a graph's weight, another value. A flag `training` is set as by train().
+  void replace(int member, const Datum& value);
   /// PyTorch's `train(training)` on the submodule whose members' names start with `prefix`, and on all below
   /// it. Throws an Error, and changes nothing, where the file has another mode built in.
   void train(bool training, const std::string& prefix = {});
@@ -63,21 +70,18 @@ class Model {
 
   /// Valid until a later entry() or set(), after which it must be asked for again; that is cheap.
   std::shared_ptr<const Entry> entry(const std::string& method);
-  /// The arguments of the entry's function: the method's own, with defaults for those left off the end, and
-  /// then the members that it reads.
+  /// The member that the entry's input at `position` reads, as that input takes it.
+  Datum member_for(const Entry& entry, size_t position) const;
+  /// The arguments of the entry's graph: the method's own, with defaults for those left off the end, and the
+  /// members that it reads.
   std::vector<Datum> with_state(const Entry& entry, std::vector<Datum> arguments) const;
-  /// Must follow each run of the entry's graph on `arguments`, with the `written` of the reference
-  /// evaluator if that ran it. Stores what the method assigned, and gives its own results.
-  std::vector<Datum> finish(const Entry& entry, const std::vector<Datum>& arguments,
-                            std::vector<Datum> results, const std::vector<bool>& written);
+  /// Must follow each run of the entry's graph. Stores what the method assigned, and gives its own results.
+  std::vector<Datum> finish(const Entry& entry, std::vector<Datum> results);
 
-  /// The three steps above, around a call of the function.
-  std::vector<Datum> call(const std::string& method, std::vector<Datum> arguments, Report* report = nullptr);
-  /// The gradients are those for `wrt`, which are positions in flatten(arguments), and then those for the
-  /// members `wrt_members`. `cotangents` are as for Executor::call_with_gradients.
-  ResultsAndGradients call_with_gradients(const std::string& method, std::vector<Datum> arguments,
-                                          std::vector<int> wrt, const std::vector<int>& wrt_members,
-                                          std::vector<Datum> cotangents, Report* report = nullptr);
+  /// Calls entry(), with_state(), the entry's executor and finish().
+  std::vector<Datum> call(const std::string& method, std::vector<Datum> arguments);
+
+  std::string path;  ///< The absolute one that it was read from, if any.
 
  private:
   void forget_entries();
@@ -86,6 +90,7 @@ class Model {
   std::unique_ptr<Archive> archive_;
   Device& device_;
   Options options_;
+  bool is_graph_ = false;
   Mutex compiling_;
   int generation_ = 0;  ///< The archive's, when the entries were compiled.
   std::map<std::string, std::shared_ptr<const Entry>> entries_;

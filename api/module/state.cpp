@@ -31,13 +31,6 @@ bool is_of_type(const Datum& value, const Type& type) {
          });
 }
 
-HostTensor cast_on_host(const HostTensor& tensor, DType dtype) {
-  if (tensor.dtype() == dtype) return tensor;
-  HostTensor cast(dtype, tensor.sizes());
-  for (int64_t i = 0, count = tensor.type().numel(); i < count; ++i) cast.set(i, tensor.get(i));
-  return cast;
-}
-
 /// Whether `contents` agree wherever `layout`, as of an expanded tensor, puts two elements in one place.
 bool fits_shared_elements(const TensorType& layout, const HostTensor& contents) {
   std::vector<std::optional<Scalar>> places(extent(layout.sizes, layout.strides));
@@ -213,6 +206,13 @@ LoadedState load_state(std::vector<Member>& members, Device& device, const std::
   }
 }
 
+HostTensor cast_on_host(const HostTensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype) return tensor;
+  HostTensor cast(dtype, tensor.sizes());
+  for (int64_t i = 0, count = tensor.type().numel(); i < count; ++i) cast.set(i, tensor.get(i));
+  return cast;
+}
+
 void overwrite(const Tensor& destination, const HostTensor& source) {
   const TensorType& type = destination.type();
   if (type.numel() == 0) return;
@@ -230,7 +230,9 @@ void overwrite(const Tensor& destination, const HostTensor& source) {
     });
     device.upload(destination.data(), staged.data(), staged.size());
   }
-  if (destination.storage()->seal() != 0) destination.storage()->set_sealed(true);
+  const bool was_sealed = destination.storage()->seal() != 0;
+  destination.storage()->note_write();
+  if (was_sealed) destination.storage()->set_sealed(true);
 }
 
 void unseal(const Datum& datum) {

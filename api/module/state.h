@@ -29,6 +29,7 @@ struct LoadedState {
 LoadedState load_state(std::vector<Member>& members, Device& device, const std::vector<std::string>& paths,
                        bool allow_missing);
 
+HostTensor cast_on_host(const HostTensor& tensor, DType dtype);
 /// Copies `source` into `destination`, which has its dtype and sizes, and renews a seal. Whatever lies
 /// between the elements of `destination` stays as it is.
 void overwrite(const Tensor& destination, const HostTensor& source);

@@ -84,11 +84,27 @@ std::map<std::string, Tensor> load_weights(const Weights& weights, Device& devic
   return tensors;
 }
 
-std::vector<Member> as_members(const std::map<std::string, Tensor>& tensors) {
-  std::vector<Member> members;
-  members.reserve(tensors.size());
-  for (const auto& [name, tensor] : tensors) members.push_back({name, {}, Role::parameter, tensor});
-  return members;
+Weights api::stored_weights(const GraphState& state) {
+  std::map<std::string, detail::Tensor> tensors;
+  for (const auto& [name, value] : state.weights)
+    if (value.is_tensor() || value.is_number()) tensors.emplace(name, number_as_tensor(value, cpu_device()));
+  return store_weights(tensors, state.untrained);
+}
+
+api::GraphState api::with_loaded_weights(std::shared_ptr<const detail::Graph> graph, const Weights& weights,
+                                         detail::Device& device) {
+  GraphState state{std::move(graph), {}, weights.untrained};
+  for (const auto& [name, tensor] : load_weights(weights, device)) {
+    tensor.storage()->set_sealed(true);
+    state.weights.emplace(name, tensor);
+  }
+  if (!weights.empty()) device.synchronize();  // Calls may come on another stream.
+  return state;
+}
+
+Datum api::number_as_tensor(const Datum& value, detail::Device& device) {
+  if (!value.is_number()) return value;
+  return detail::Tensor::from_host(HostTensor::of(value.number(), value.number().dtype()), device);
 }
 
 }  // namespace braze::detail

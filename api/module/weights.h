@@ -3,9 +3,8 @@
 #include <map>
 #include <set>
 #include <string>
-#include <vector>
 
-#include "formats/archive.h"
+#include "api/access.h"
 #include "formats/saved_graph.h"
 #include "runtime/exec/tensor.h"
 
@@ -16,7 +15,20 @@ namespace braze::detail {
 /// Throws an Error if tensors of different dtypes overlap.
 Weights store_weights(const std::map<std::string, Tensor>& tensors, std::set<std::string> untrained = {});
 std::map<std::string, Tensor> load_weights(const Weights& weights, Device& device = cpu_device());
-/// The weights as the members of a state, which api/module/state.h saves and loads.
-std::vector<Member> as_members(const std::map<std::string, Tensor>& tensors);
+
+namespace api {
+
+/// A graph's weights as a file holds them: a number as a 0-dim tensor, and no list, string or None.
+Weights stored_weights(const GraphState& state);
+/// The tensors are sealed, as a Model's are.
+GraphState with_loaded_weights(std::shared_ptr<const detail::Graph> graph, const Weights& weights,
+                               detail::Device& device);
+inline GraphState with_copied_weights(const GraphState& state, detail::Device& device) {
+  return with_loaded_weights(state.graph, stored_weights(state), device);
+}
+/// A number as a 0-dim tensor on `device`; anything else as it is.
+Datum number_as_tensor(const Datum& value, detail::Device& device);
+
+}  // namespace api
 
 }  // namespace braze::detail

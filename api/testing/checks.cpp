@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 
+#include "api/module/weights.h"
 #include "ir/base/philox.h"
 #include "runtime/compile/executor.h"
 #include "runtime/cuda/cuda.h"
@@ -16,11 +17,7 @@ using Data = std::vector<Datum>;
 
 constexpr uint64_t shared_seed = 1;
 
-bool is_real(const Datum& leaf) { return leaf.is_tensor() && is_floating(leaf.tensor()->type().dtype); }
-
-HostTensor on_host(const Datum& leaf) {
-  return leaf.is_tensor() ? Tensor(leaf).to_host() : HostTensor::of(leaf.number(), leaf.number().dtype());
-}
+HostTensor on_host(const Datum& leaf) { return Tensor(api::number_as_tensor(leaf, cpu_device())).to_host(); }
 
 void assert_all_close(const Data& got, const Data& want, const Tolerance& tolerance,
                       const std::string& what) {
@@ -71,7 +68,7 @@ double weighted_sum(const Data& results, const Data& cotangents) {
   const Data leaves = flatten(results);
   double total = 0;
   for (size_t i = 0; i < leaves.size(); ++i) {
-    if (!is_real(leaves[i])) continue;
+    if (!is_floating_tensor(leaves[i])) continue;
     const HostTensor values = on_host(leaves[i]), weights = on_host(cotangents[i]);
     for (int64_t e = 0; e < values.type().numel(); ++e)
       total += values.get(e).to_double() * weights.get(e).to_double();
@@ -95,8 +92,8 @@ Data random_cotangents(const Data& results) {
   Data cotangents;
   for (const Datum& leaf : flatten(results)) {
     const uint64_t seed = 1000 + cotangents.size();
-    cotangents.push_back(is_real(leaf) ? random_tensor(Tensor(leaf).sizes(), Tensor(leaf).dtype(), seed)
-                                       : Datum());
+    cotangents.push_back(
+        is_floating_tensor(leaf) ? random_tensor(Tensor(leaf).sizes(), Tensor(leaf).dtype(), seed) : Datum());
   }
   return cotangents;
 }
@@ -110,18 +107,7 @@ Tensor tensor_of(const Shape& sizes, const std::vector<double>& values, DType dt
   return Tensor::from_host(host);
 }
 
-Data copy_arguments(const Data& arguments, Device& device) {
-  std::map<const Storage*, Tensor> copies;
-  Data leaves = flatten(arguments);
-  for (Datum& leaf : leaves) {
-    if (!leaf.is_tensor()) continue;
-    const Tensor tensor(leaf);
-    auto copy = copies.find(tensor.storage().get());
-    if (copy == copies.end()) copy = copies.emplace(tensor.storage().get(), tensor.copy_to(device)).first;
-    leaf = copy->second.view(tensor.sizes(), tensor.strides(), tensor.offset() - copy->second.offset());
-  }
-  return unflatten(arguments, leaves);
-}
+Data copy_arguments(const Data& arguments, Device& device) { return copy_data(arguments, device); }
 
 std::vector<Device*> devices_present() {
   std::vector<Device*> devices{&cpu_device()};
@@ -159,7 +145,7 @@ void check_trace(const Graph& graph, const Data& arguments, const TraceCheck& ch
   const Data leaves = flatten(arguments), cotangents = random_cotangents(expected.results);
   std::vector<int> wrt;
   for (int i = 0; check.gradients && i < std::ssize(leaves); ++i)
-    if (is_real(leaves[i])) wrt.push_back(i);
+    if (is_floating_tensor(leaves[i])) wrt.push_back(i);
   Data expected_gradients;
   set_seed(shared_seed);
   if (!wrt.empty())
@@ -195,7 +181,7 @@ void gradcheck(const Graph& graph, const Data& arguments, double step, double to
   const Data cotangents = random_cotangents(results_at(leaves));
   std::vector<int> wrt;
   for (int i = 0; i < std::ssize(leaves); ++i)
-    if (is_real(leaves[i]) && Tensor(leaves[i]).dtype() == DType::f64) wrt.push_back(i);
+    if (is_floating_tensor(leaves[i]) && Tensor(leaves[i]).dtype() == DType::f64) wrt.push_back(i);
   if (wrt.empty()) throw Failure("gradcheck needs a float64 argument");
   set_seed(shared_seed);
   const Data gradients = function

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <braze/testing.h>
+
 #include <cstdint>
 #include <string>
 #include <vector>
 
-#include "api/testing/compare.h"
-#include "api/testing/file_check.h"
 #include "ir/graph/graph.h"
 #include "runtime/exec/options.h"
 #include "runtime/exec/tensor.h"
@@ -13,7 +13,17 @@
 // Checks for unit tests. Each throws a Failure, so any test framework can report it. Arguments are given on
 // the CPU, and are never changed: every run has copies that share memory as the originals do.
 
+namespace braze::detail {
+
+using braze::testing::Comparison, braze::testing::Tolerance;
+
+Comparison compare(const HostTensor& got, const HostTensor& want, const Tolerance& tolerance = {});
+
+}  // namespace braze::detail
+
 namespace braze::detail::testing {
+
+using braze::testing::Failure, braze::testing::FileCheck;
 
 /// Uniform in [low, high), and the same for the same seed. Integers are rounded down.
 Tensor random_tensor(const Shape& sizes, DType dtype = DType::f32, uint64_t seed = 0, double low = -1,
@@ -22,7 +32,7 @@ Tensor random_tensor(const Shape& sizes, DType dtype = DType::f32, uint64_t seed
 /// The values are in row-major order.
 Tensor tensor_of(const Shape& sizes, const std::vector<double>& values, DType dtype = DType::f32);
 
-/// Copies of `arguments` on `device`, with the same strides and the same sharing of memory.
+/// Copies of `arguments` on `device`, with the same strides, and sharing memory and lists as they do.
 std::vector<Datum> copy_arguments(const std::vector<Datum>& arguments, Device& device = cpu_device());
 
 /// Those that the checks use: a tensor for each floating leaf of `results`, and None for the others.

@@ -1,10 +1,10 @@
-#include "api/testing/compare.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
+
+#include "api/testing/checks.h"
 
 namespace braze::detail {
 namespace {

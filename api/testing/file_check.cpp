@@ -1,12 +1,12 @@
-#include "api/testing/file_check.h"
+#include <braze/testing.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <charconv>
 #include <optional>
+#include <utility>
 
-#include "ir/text/printer.h"
-
-namespace braze::detail::testing {
+namespace braze::testing {
 namespace {
 
 constexpr size_t npos = std::string_view::npos;
@@ -143,32 +143,30 @@ void FileCheck::add_directive(std::string_view suffix, const std::string& patter
     throw Failure(fmt::format("unknown directive CHECK{}", suffix));
 }
 
-FileCheck& FileCheck::add(Rule rule, std::string pattern, std::string_view directive) {
+FileCheck& FileCheck::add(Rule rule, const std::string& pattern, std::string_view directive) {
   if (pattern.empty()) throw Failure(fmt::format("{} has an empty pattern", directive));
-  std::string label = fmt::format("{}: {}", directive, pattern);
-  checks_.push_back({rule, std::move(pattern), std::move(label)});
+  checks_.push_back({rule, pattern, fmt::format("{}: {}", directive, pattern)});
   return *this;
 }
 
-FileCheck& FileCheck::check(std::string pattern) { return add(Rule::anywhere, std::move(pattern), "CHECK"); }
-FileCheck& FileCheck::check_not(std::string pattern) {
-  return add(Rule::absent, std::move(pattern), "CHECK-NOT");
+FileCheck& FileCheck::check(const std::string& pattern) { return add(Rule::anywhere, pattern, "CHECK"); }
+FileCheck& FileCheck::check_not(const std::string& pattern) {
+  return add(Rule::absent, pattern, "CHECK-NOT");
 }
-FileCheck& FileCheck::check_next(std::string pattern) {
-  return add(Rule::next_line, std::move(pattern), "CHECK-NEXT");
+FileCheck& FileCheck::check_next(const std::string& pattern) {
+  return add(Rule::next_line, pattern, "CHECK-NEXT");
 }
-FileCheck& FileCheck::check_same(std::string pattern) {
-  return add(Rule::same_line, std::move(pattern), "CHECK-SAME");
+FileCheck& FileCheck::check_same(const std::string& pattern) {
+  return add(Rule::same_line, pattern, "CHECK-SAME");
 }
-FileCheck& FileCheck::check_dag(std::string pattern) {
-  return add(Rule::any_order, std::move(pattern), "CHECK-DAG");
+FileCheck& FileCheck::check_dag(const std::string& pattern) {
+  return add(Rule::any_order, pattern, "CHECK-DAG");
 }
 
-FileCheck& FileCheck::check_count(std::string pattern, size_t count, bool exactly) {
+FileCheck& FileCheck::check_count(const std::string& pattern, size_t count, bool exactly) {
   for (size_t i = 1; i <= count; ++i)
     add(Rule::anywhere, pattern, fmt::format("CHECK-COUNT ({} of {})", i, count));
-  if (exactly || count == 0)
-    add(Rule::absent, std::move(pattern), fmt::format("CHECK-COUNT (no more than {})", count));
+  if (exactly || count == 0) add(Rule::absent, pattern, fmt::format("CHECK-COUNT (no more than {})", count));
   return *this;
 }
 
@@ -179,6 +177,4 @@ void FileCheck::run(std::string_view text) const {
   matcher.finish();
 }
 
-void FileCheck::run(const Graph& graph) const { run(to_string(graph)); }
-
-}  // namespace braze::detail::testing
+}  // namespace braze::testing

@@ -1,10 +1,11 @@
 // braze/testing.h, on the checks that braze's own tests use.
 
+#include <braze/call.h>
 #include <braze/testing.h>
 
 #include "api/callable.h"
 #include "api/testing/checks.h"
-#include "api/trace/trace.h"
+#include "ir/base/philox.h"
 #include "runtime/compile/write_out.h"
 
 namespace braze::testing {
@@ -13,30 +14,13 @@ namespace {
 namespace checks = detail::testing;
 using detail::api::Access;
 
-template <class Check>
-void report(Check check) {
-  try {
-    check();
-  } catch (const checks::Failure& failure) {
-    throw Failure(failure.what());
-  }
-}
-
 /// A subject's graph for some arguments, and all that the graph takes: weights and captured tensors too.
 struct Bound {
   Bound(const Subject& subject, const std::vector<Value>& given) {
-    if (detail::api::Trace::is_active()) detail::fail("a check cannot run while a function is traced");
-    const detail::api::Callable& callable = *Access::inner(subject.function());
-    callable.check_count(given.size());
-    detail::api::Arguments flat{.count = given.size()};
-    for (const Value& argument : given) flat.add(argument);
-    binding = callable.bind(flat);
-    arguments = std::move(flat.data);
-    options = callable.options;
-    written_out = without_derivatives(binding->executor->shared_graph(), arguments, options);
+    const auto binding = detail::api::bind_values(subject.function(), given, arguments);
+    graph = without_derivatives(binding->executor->shared_graph(), arguments,
+                                Access::inner(subject.function())->options);
   }
-
-  const detail::Graph& graph() const { return *written_out; }
 
   /// Throws a Failure unless the other's graph can run on these arguments in place of its own.
   void require_like(const Bound& other) const {
@@ -44,13 +28,9 @@ struct Bound {
                          "what the two graphs take, weights included");
   }
 
-  std::shared_ptr<const detail::api::Binding> binding;
   std::vector<detail::Datum> arguments;
-  detail::Options options;
-  std::shared_ptr<const detail::Graph> written_out;
+  std::shared_ptr<const detail::Graph> graph;
 };
-
-detail::Tolerance inner(const Tolerance& tolerance) { return {tolerance.relative, tolerance.scaled}; }
 
 }  // namespace
 
@@ -58,90 +38,58 @@ Tensor random_tensor(const Shape& sizes, DType dtype, uint64_t seed, double low,
   return Access::outer(checks::random_tensor(sizes, dtype, seed, low, high));
 }
 
+Tensor random_input(const std::string& name, const Shape& sizes, DType dtype, uint64_t seed, bool positive) {
+  auto key = static_cast<int64_t>(seed);
+  for (const unsigned char letter : name) key = detail::philox_bits(key, letter);
+  detail::HostTensor tensor(dtype, sizes);
+  for (int64_t i = 0, count = tensor.type().numel(); i < count; ++i) {
+    const auto bits = static_cast<uint64_t>(detail::philox_bits(key, i));
+    const double unit = (static_cast<double>(bits >> 12) + 0.5) * 0x1p-52;
+    if (detail::is_floating(dtype))
+      tensor.set(i, positive ? unit : 2 * unit - 1);
+    else
+      tensor.set(i, dtype == DType::boolean ? detail::Scalar(unit < 0.5)
+                                            : detail::Scalar(1 + static_cast<int>(9 * unit)));
+  }
+  return Access::outer(detail::Tensor::from_host(tensor));
+}
+
+Comparison compare(const Tensor& got, const Tensor& want, const Tolerance& tolerance) {
+  return detail::compare(Access::inner(got).to_host(), Access::inner(want).to_host(), tolerance);
+}
+
 void assert_close(const Value& got, const Value& want, const Tolerance& tolerance) {
-  report([&] {
-    checks::assert_close(detail::api::to_datum(got), detail::api::to_datum(want), inner(tolerance));
-  });
+  checks::assert_close(detail::api::to_datum(got), detail::api::to_datum(want), tolerance);
 }
 
 void assert_equivalent(const Subject& changed, const Subject& original, const std::vector<Value>& arguments) {
   const Bound ours(changed, arguments), theirs(original, arguments);
-  report([&] {
-    ours.require_like(theirs);
-    checks::assert_equivalent(ours.graph(), theirs.graph(), ours.arguments);
-  });
+  ours.require_like(theirs);
+  checks::assert_equivalent(*ours.graph, *theirs.graph, ours.arguments);
 }
 
 void check_trace(const Subject& subject, const std::vector<Value>& arguments, const TraceCheck& check) {
   const Bound bound(subject, arguments), reference(check.reference.value_or(subject), arguments);
-  checks::TraceCheck how{.tolerance = inner(check.tolerance),
+  checks::TraceCheck how{.tolerance = check.tolerance,
                          .gradients = check.gradients,
-                         .options = bound.options,
-                         .reference = &reference.graph()};
+                         .options = Access::inner(subject.function())->options,
+                         .reference = reference.graph.get()};
   for (const Device device : check.devices) how.devices.push_back(&Access::inner(device));
-  report([&] {
-    bound.require_like(reference);
-    checks::check_trace(bound.graph(), bound.arguments, how);
-  });
+  bound.require_like(reference);
+  checks::check_trace(*bound.graph, bound.arguments, how);
 }
 
 void gradcheck(const Subject& subject, const std::vector<Value>& arguments, double step, double tolerance,
                Device device) {
   const Bound bound(subject, arguments);
-  report([&] { checks::gradcheck(bound.graph(), bound.arguments, step, tolerance, Access::inner(device)); });
+  checks::gradcheck(*bound.graph, bound.arguments, step, tolerance, Access::inner(device));
 }
 
 void assert_kernels(const Subject& subject, const std::vector<Value>& arguments, int64_t count,
                     Device device) {
-  const Bound bound(subject, arguments);
-  detail::Device& target = Access::inner(device);
-  detail::Report counts;
-  bound.binding->executor->call(checks::copy_arguments(bound.arguments, target), target, &counts);
-  if (counts.kernels != count)
-    throw Failure(
-        fmt::format("on {} the graph launches {} kernels, not {}", device.name(), counts.kernels, count));
-}
-
-/// Copies share their checks, so a change makes new ones.
-template <class Add>
-FileCheck& FileCheck::with(Add add) {
-  auto changed =
-      checks_ ? std::make_shared<checks::FileCheck>(*checks_) : std::make_shared<checks::FileCheck>();
-  report([&] { add(*changed); });
-  checks_ = std::move(changed);
-  return *this;
-}
-
-FileCheck FileCheck::parse(std::string_view script) {
-  return FileCheck().with([&](checks::FileCheck& all) { all = checks::FileCheck::parse(script); });
-}
-
-FileCheck& FileCheck::check(const std::string& pattern) {
-  return with([&](checks::FileCheck& all) { all.check(pattern); });
-}
-
-FileCheck& FileCheck::check_not(const std::string& pattern) {
-  return with([&](checks::FileCheck& all) { all.check_not(pattern); });
-}
-
-FileCheck& FileCheck::check_next(const std::string& pattern) {
-  return with([&](checks::FileCheck& all) { all.check_next(pattern); });
-}
-
-FileCheck& FileCheck::check_same(const std::string& pattern) {
-  return with([&](checks::FileCheck& all) { all.check_same(pattern); });
-}
-
-FileCheck& FileCheck::check_count(const std::string& pattern, size_t count, bool exactly) {
-  return with([&](checks::FileCheck& all) { all.check_count(pattern, count, exactly); });
-}
-
-FileCheck& FileCheck::check_dag(const std::string& pattern) {
-  return with([&](checks::FileCheck& all) { all.check_dag(pattern); });
-}
-
-void FileCheck::run(std::string_view text) const {
-  report([&] { (checks_ ? *checks_ : checks::FileCheck()).run(text); });
+  const int64_t launched = BoundCall(subject.function(), arguments).copy(device).run().kernels;
+  if (launched != count)
+    throw Failure(fmt::format("on {} the graph launches {} kernels, not {}", device.name(), launched, count));
 }
 
 }  // namespace braze::testing

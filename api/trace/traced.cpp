@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "api/module/weights.h"
 #include "api/trace/history.h"
 #include "api/trace/trace.h"
 #include "ir/graph/guard.h"
@@ -141,7 +140,7 @@ GraphState Traced::graph(Arguments& arguments) const {
   all.insert(all.end(), recording->captured.begin(), recording->captured.end());
   std::unique_ptr<detail::Graph> graph =
       copy_graph(*without_derivatives(recording->executor->shared_graph(), all, options));
-  std::map<std::string, detail::Tensor> weights;
+  std::map<std::string, Datum> weights;
   std::set<std::string> untrained;
   add_guards(*graph, recording->read);
   Guards guards(*graph);
@@ -152,10 +151,10 @@ GraphState Traced::graph(Arguments& arguments) const {
     if (i < arguments.data.size()) continue;
     const std::string name = argument_name(*graph->input(i));
     const Datum& weight = recording->captured[i - arguments.data.size()];
-    weights.emplace(name, detail::Tensor(weight));
+    weights.emplace(name, weight);
     if (recording->untrained.contains(weight.tensor().get())) untrained.insert(name);
   }
-  return {std::move(graph), store_weights(weights, std::move(untrained))};
+  return {std::move(graph), std::move(weights), std::move(untrained)};
 }
 
 std::shared_ptr<const Traced::Recording> Traced::find(const Arguments& arguments) const {

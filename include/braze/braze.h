@@ -4,6 +4,7 @@
 // braze/eigen.h. docs/api.md is the manual.
 
 #include <braze/autodiff.h>
+#include <braze/call.h>
 #include <braze/custom.h>
 #include <braze/jit.h>
 #include <braze/module.h>

@@ -2,6 +2,7 @@
 
 #include <braze/export.h>
 
+#include <cstdint>
 #include <string>
 
 namespace braze {
@@ -12,6 +13,8 @@ namespace api {
 struct Access;
 }
 }  // namespace detail
+
+enum class DeviceKind : uint8_t { cpu, cuda };
 
 /// Where tensors live and kernels run: the CPU, or one stream of one GPU.
 class BRAZE_API Device {

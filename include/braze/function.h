@@ -14,22 +14,35 @@
 
 namespace braze {
 
-struct Options {
-  /// Names for a traced function's arguments and results: for call_named, errors and printed graphs.
-  std::vector<std::string> inputs = {};
-  std::vector<std::string> outputs = {};
-  /// Without fusion every op is a kernel of its own.
-  bool fuse = true;
-  /// Keeps float between fused ops on halves, rather than rounding after each as PyTorch does.
-  bool keep_float = false;
-  /// Lets a GPU multiply float32 matrices in TF32.
-  bool allow_tf32 = false;
-  /// Lets a GPU add through indices with floating-point atomics: faster, but sums no longer repeat exactly.
-  bool float_atomics = false;
-  /// The dtype of floats that nothing else gives one, such as `zeros({3})` or an int tensor divided by 2.
-  /// Without it, a traced function has float64 if all of its floating tensor arguments do, a file has what it
-  /// records, and the rest is float32.
-  std::optional<DType> default_dtype = {};
+/// The program behind a Function that was loaded, or made from a Graph.
+struct MethodSource {
+  /// The members that the method reads are its weights, and are shared with the module. A dict among its
+  /// results is the list of its values.
+  Graph graph;
+  std::map<std::string, Value> defaults;  ///< Of the arguments that have one.
+  std::vector<std::string> assigned;      ///< The members whose new values follow the graph's results.
+};
+
+/// What a call would meet, as far as its known arguments decide.
+struct Inspection {
+  struct Result {
+    ValueType type;
+    std::string key;       ///< Its dotted keys, if a dict holds it.
+    bool is_open = false;  ///< Whether `type` is only what was declared, and may stand for several results.
+    std::vector<std::string> likely_keys = {};  ///< For an open one, the keys that the code spells out.
+  };
+  /// An op that braze lacks, or that is wrong for its arguments.
+  struct Problem {
+    std::string message;
+    std::string place;   ///< `file:line:column` of the first node that has it; may be empty.
+    std::string origin;  ///< That node's place in the program that was traced; may be empty.
+    int nodes = 0;
+    bool is_certain = false;  ///< Whether every call reaches it.
+  };
+
+  std::vector<Result> results;            ///< Flattened.
+  std::map<std::string, int> tensor_ops;  ///< How many nodes of each op may run.
+  std::vector<Problem> problems;
 };
 
 namespace detail::api {
@@ -128,7 +141,7 @@ class BRAZE_API Function {
   void compile(const A&... arguments) const {
     prepare({detail::api::hold(arguments)...});
   }
-  /// The same for into(), which has plans of its own.
+  /// Compiles for into(), which has plans of its own.
   template <class... A>
   void compile_into(Outputs outputs, const A&... arguments) const {
     prepare_into(outputs.tensors(), {detail::api::hold(arguments)...});
@@ -139,7 +152,7 @@ class BRAZE_API Function {
     return describe({detail::api::hold(arguments)...});
   }
 
-  /// The same five, and tracing, for arguments whose number is only known at run time.
+  /// Calling, compiling, graph() and tracing, for arguments whose number is only known at run time.
   Value call(std::span<const Value> arguments) const;
   void call_into(std::span<const Tensor> outputs, std::span<const Value> arguments) const;
   void compile_for(std::span<const Value> arguments) const;
@@ -153,6 +166,12 @@ class BRAZE_API Function {
   std::vector<std::string> output_names() const;
   /// An input that has a default may be left out, wherever it stands.
   std::map<std::string, Value> call_named(const std::map<std::string, Value>& arguments) const;
+
+  // For a Module, one of its methods, or a Function of a Graph. A traced function has graph() instead.
+
+  MethodSource source() const;
+  /// Runs nothing, and goes on past what is wrong. An argument that is absent or left out is unknown.
+  Inspection inspect(const std::vector<std::optional<Value>>& arguments = {}) const;
 
  protected:
   using Arguments = std::initializer_list<detail::api::Argument>;

@@ -1,9 +1,10 @@
 #pragma once
 
-#include <braze/device.h>
-#include <braze/error.h>
+#include <braze/options.h>
+#include <braze/value_type.h>
 
 #include <iosfwd>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -15,8 +16,17 @@ namespace detail::api {
 struct GraphState;
 }
 
-/// A program in braze's IR, with the weights that are bound to some of its inputs. It never changes: a pass
-/// gives a new one.
+struct InputInfo {
+  std::string name;       ///< `x` for `%x` or `%x.1`, unless another input has that name.
+  std::string full_name;  ///< As the text has it, without the `%`.
+  ValueType type;
+  bool is_used = false;
+  std::optional<Value> weight = {};  ///< A call gives each input that has none and is not opaque.
+  bool is_trained = false;           ///< Whether the weight requires a gradient.
+};
+
+/// A program in braze's IR, with the weights that are bound to some of its inputs. The program never changes:
+/// a pass gives a new one, which shares the weights.
 class BRAZE_API Graph {
  public:
   /// Reads graph text (docs/ir.md). `name` is for errors.
@@ -30,8 +40,17 @@ class BRAZE_API Graph {
   /// The name of each node's op, in order, nested blocks included: `aten::add`. Guards that only say that an
   /// input is a tensor or a number are left out.
   std::vector<std::string> ops() const;
-  /// After one of the passes in docs/passes.md, such as `fuse-add-relu`.
-  Graph run_pass(const std::string& name) const;
+  std::vector<InputInfo> inputs() const;
+  /// An Error with `message`, located where the input `name` is declared.
+  Error input_error(const std::string& name, const std::string& message) const;
+
+  /// With these values, which are not copied, as the weights of the inputs of their names.
+  Graph with_weights(const std::map<std::string, Value>& weights) const;
+  /// With these annotations of its inputs, which passes may rely on.
+  Graph with_input_types(const std::map<std::string, ValueType>& types) const;
+  /// After one of passes(), such as `fuse-add-relu`. A stage of the pipeline needs a call's arguments.
+  Graph run_pass(const std::string& name, const std::vector<Value>& arguments = {},
+                 const Options& options = {}) const;
 
  private:
   friend struct detail::api::Access;
@@ -41,5 +60,15 @@ class BRAZE_API Graph {
 };
 
 BRAZE_API std::ostream& operator<<(std::ostream& stream, const Graph& graph);
+
+struct PassInfo {
+  std::string name, description;
+  bool is_stage = false;  ///< A stage of the pipeline runs the stages before it too.
+};
+
+/// What Graph::run_pass runs: the passes of docs/passes.md, then the stages in order.
+BRAZE_API std::vector<PassInfo> passes();
+/// Throws an Error that suggests a name if there is no such pass.
+BRAZE_API PassInfo pass_named(const std::string& name);
 
 }  // namespace braze

@@ -43,6 +43,8 @@ class BRAZE_API Rewriter {
   /// `filter`, if there is one, has the last word on each match.
   Rewriter& add_rule(std::string_view pattern, std::string_view replacement,
                      std::function<bool(const Match&)> filter = {});
+  /// Adds the rules of a file, in which each pattern is followed by a line `=>` and its replacement.
+  Rewriter& add_rule_file(const std::string& path);
 
   /// Applies each rule in turn, once, to all of its matches that do not overlap.
   Graph run(const Graph& graph) const;

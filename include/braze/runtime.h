@@ -1,8 +1,10 @@
 #pragma once
 
-#include <braze/export.h>
+#include <braze/device.h>
 
 #include <cstdint>
+#include <string>
+#include <vector>
 
 // Settings and counts of the whole process. Any thread may call these at any time.
 
@@ -46,5 +48,27 @@ BRAZE_API void set_cache_limits(const CacheLimits& limits);
 /// Forgets every plan and kernel in memory, and gives idle memory back. Functions keep their traces, and go
 /// on working.
 BRAZE_API void release_caches();
+
+struct DiskCacheSummary {
+  std::string folder;   ///< Empty if there is none.
+  std::string problem;  ///< Why the cache is not used; empty if it is.
+  int64_t entries = 0, bytes = 0;
+};
+BRAZE_API DiskCacheSummary disk_cache_summary();
+/// Removes the compiled kernels from the disk, and no other file. Gives what is left.
+BRAZE_API DiskCacheSummary clear_disk_cache();
+
+/// A library that braze opens at run time, or a part of the machine.
+struct Component {
+  std::string name;
+  bool found = false;
+  std::string detail;  ///< Its version and path, or why it is missing and how to get it.
+};
+/// Opens all that this kind of device can use: LLVM and oneDNN, or the driver, the GPUs, NVRTC and cuBLAS.
+BRAZE_API std::vector<Component> components(DeviceKind kind);
+/// Whether there is an LLVM, or an NVRTC.
+BRAZE_API bool has_compiler(DeviceKind kind);
+/// Starts LLVM or NVRTC now, rather than in the first compilation. Throws an Error that says how to get it.
+BRAZE_API void load_compiler(DeviceKind kind);
 
 }  // namespace braze

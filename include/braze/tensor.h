@@ -121,6 +121,9 @@ class BRAZE_API Tensor {
   Tensor view(const Shape& sizes) const;
   /// A contiguous copy.
   Tensor clone() const;
+  /// A copy with the same strides, which plans treat as a model's weight: they keep what they derive from it,
+  /// such as a convolution's reordered filter, until it is written to or its data() is taken.
+  Tensor sealed_copy() const;
   /// This tensor if it is there already, or of that dtype; else a copy.
   Tensor to(Device device) const;
   Tensor to(DType dtype) const;

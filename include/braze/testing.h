@@ -6,10 +6,6 @@
 // report it. Arguments are never changed: every run has copies that share memory as the originals do. Checks
 // that run a function reset the seed.
 
-namespace braze::detail::testing {
-class FileCheck;
-}
-
 namespace braze::testing {
 
 /// what() is the whole report.
@@ -45,6 +41,17 @@ struct Tolerance {
 /// On the CPU, uniform in [low, high), and the same for the same seed. Integers are rounded down.
 BRAZE_API Tensor random_tensor(const Shape& sizes, DType dtype = DType::f32, uint64_t seed = 0,
                                double low = -1, double high = 1);
+
+/// On the CPU, and decided by `seed` and `name`: what the command line makes up for an input. Floats are
+/// uniform in (-1, 1), or in (0, 1) if `positive`, and integers run from 1 to 9.
+BRAZE_API Tensor random_input(const std::string& name, const Shape& sizes, DType dtype, uint64_t seed = 0,
+                              bool positive = false);
+
+struct Comparison {
+  double largest_error = 0;  ///< In the units of Tolerance::relative.
+  std::string complaint;     ///< Empty if the tensors are close; else how many differ, and the worst.
+};
+BRAZE_API Comparison compare(const Tensor& got, const Tensor& want, const Tolerance& tolerance = {});
 
 /// Compares tensors or numbers, or lists and tuples of them.
 BRAZE_API void assert_close(const Value& got, const Value& want, const Tolerance& tolerance = {});
@@ -82,8 +89,8 @@ BRAZE_API void assert_kernels(const Subject& subject, const std::vector<Value>& 
 class BRAZE_API FileCheck {
  public:
   /// The checks in comments such as `# CHECK: aten::add`. The other directives are CHECK-NOT, CHECK-NEXT,
-  /// CHECK-SAME, CHECK-DAG, CHECK-COUNT-n and CHECK-COUNT-EXACTLY-n.
-  static FileCheck parse(std::string_view script);
+  /// CHECK-SAME, CHECK-DAG, CHECK-COUNT-n and CHECK-COUNT-EXACTLY-n; a misspelt one is a Failure.
+  static FileCheck parse(std::string_view script, std::string_view prefix = "CHECK");
 
   /// Occurs after the previous match.
   FileCheck& check(const std::string& pattern);
@@ -103,10 +110,18 @@ class BRAZE_API FileCheck {
   void run(const Graph& graph) const { run(graph.text()); }
 
  private:
-  template <class Add>
-  FileCheck& with(Add add);
+  enum class Rule : uint8_t { anywhere, absent, next_line, same_line, any_order };
+  struct Check {
+    Rule rule;
+    std::string pattern;
+    std::string label;  ///< For the report.
+  };
+  class Matcher;
 
-  std::shared_ptr<const detail::testing::FileCheck> checks_;
+  FileCheck& add(Rule rule, const std::string& pattern, std::string_view directive);
+  void add_directive(std::string_view suffix, const std::string& pattern);
+
+  std::vector<Check> checks_;
 };
 
 }  // namespace braze::testing

@@ -56,6 +56,8 @@ class BRAZE_API Value {
 
   /// Everything in this value that is not a list or a tuple, depth first.
   std::vector<Value> flatten() const;
+  /// Python's `str`, in which a tensor shows only its type.
+  std::string summary() const;
 
  private:
   Kind kind_ = Kind::none;

@@ -1,18 +1,15 @@
 #include <braze/dlpack.h>
 #include <braze/testing.h>
 
-#include <cstdio>
-
 #include "tests/api/support.h"
+#include "tests/support/skip.h"
 
 namespace braze::test {
 namespace {
 
 bool lacks_nvrtc() {
   const std::string error = error_of([] { Tensor::zeros({1}, DType::f32, Device::cuda()); });
-  if (error.find("NVRTC") == std::string::npos) return false;
-  std::printf("SKIPPED: %s\n", error.c_str());
-  return true;
+  return skipped(error.find("NVRTC") != std::string::npos, "NVRTC");
 }
 
 TEST_CASE("a call runs on the device of its arguments", "[.gpu]") {

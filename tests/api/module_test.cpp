@@ -1,6 +1,5 @@
 #include <braze/tensor_files.h>
 #include <braze/testing.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -9,15 +8,6 @@
 
 namespace braze::test {
 namespace {
-
-/// A file name in the temporary folder; the file goes with it.
-struct Scratch {
-  explicit Scratch(const std::string& name)
-      : path(std::filesystem::temp_directory_path() / (std::to_string(getpid()) + "-" + name)) {}
-  ~Scratch() { std::filesystem::remove(path); }
-
-  std::string path;
-};
 
 constexpr const char* scaled = R"(
 graph(%xs : Tensor[], %scale : float, %flip : bool):
@@ -102,8 +92,8 @@ TEST_CASE("captured tensors are saved as weights, and load as a module's state")
   model.load_state(state.path);
   CHECK(values(model.get(name)) == Doubles{2, 3});
   CHECK_ERROR(model.set(name, Tensor::zeros({3})), "is Double(2), and cannot be set to Float(3)");
-  CHECK_ERROR(model.get("bias"), "there is no parameter bias");
-  CHECK_ERROR(model.method("other"), "there is no method other");
+  CHECK_ERROR(model.get("bias"), "has no parameter, buffer or attribute 'bias'");
+  CHECK_ERROR(model.method("other"), "has no method 'other'; it has: forward");
 
   jit([](Expr a) { return -a; }).graph(x).save(text.path);
   CHECK(values(load(text.path)(x)) == Doubles{-1, -10});
@@ -142,6 +132,15 @@ TEST_CASE("an archive's state is read, set, saved and trained by name") {
   CHECK_NOTHROW(
       testing::assert_close(vjp(scripted.functional())(scripted.parameters(), x, x)[1][bias], by_name));
   CHECK_ERROR(scripted.get("a.bais"), "did you mean 'a.bias'");
+}
+
+TEST_CASE("a pullback notices that a weight which it needs has been set") {
+  const Module model = fixture("shared.pt2");
+  const Tensor x = testing::random_tensor({3, 4});
+  const Pullback stale = pullback([&](Expr a) { return model(a); })(x).second;
+  CHECK_NOTHROW(stale(x));
+  model.set("a.weight", Tensor::zeros({4, 4}));
+  CHECK_ERROR(stale(x), "written to since the forward call");
 }
 
 TEST_CASE("an archive's buffers and attributes persist between calls") {
@@ -208,7 +207,7 @@ TEST_CASE("a state loads whole or not at all") {
   }
   CHECK(values(energy()) == values(before));
 
-  CHECK(model.load_state_shards({one, two}) == std::vector<std::string>{"table"});
+  CHECK(model.load_state_shards({one, two}, {.allow_missing = true}) == std::vector<std::string>{"table"});
   CHECK(values(energy()) != values(before));
   CHECK(values(model.get("b.weight")) == values(load_tensors(one).at("a.weight")));
   CHECK(std::ranges::count(model.load_state(two, {.allow_missing = true}), "a.bias") == 1);

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <braze/braze.h>
+#include <unistd.h>
 
 #include <cmath>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -39,6 +41,15 @@ inline bool contains(const std::string& text, const std::string& part) {
   UNSCOPED_INFO("the text is: " << text);
   return text.find(part) != std::string::npos;
 }
+
+/// A file name in the temporary folder; the file goes with it.
+struct Scratch {
+  explicit Scratch(const std::string& name)
+      : path(std::filesystem::temp_directory_path() / (std::to_string(getpid()) + "-" + name)) {}
+  ~Scratch() { std::filesystem::remove(path); }
+
+  std::string path;
+};
 
 /// How much each count grows from its construction on.
 class Growth {

@@ -205,7 +205,8 @@ static void loads_shards_and_sets_modes(void) {
   OK(braze_load(path, BRAZE_CPU, NULL, BRAZE_DEFAULT_F64, model));
   REFUSED(braze_model_load_state(*model, shards[0]), "there is no entry for");
   OK(braze_model_load_state_shards(*model, 1, shards, BRAZE_ALLOW_MISSING));
-  OK(braze_model_load_state_shards(*model, 2, shards, 0));
+  OK(braze_model_load_state_shards(*model, 2, shards, BRAZE_ALLOW_MISSING));
+  OK(braze_model_load_state(*model, FIXTURES "/models/fixtures/state/tuned.safetensors.index.json"));
   OK(braze_model_train(*model, 0));
   REFUSED(braze_model_train(*model, 1), "traced in evaluation mode");
   OK(braze_names(*model, BRAZE_NAMES_PARAMETERS, all));
@@ -278,6 +279,9 @@ static void reports_mistakes(void) {
   }
 }
 
+/* 77 tells CTest that the test was skipped. A failed check ends the program with 1. */
+static int exit_status;
+
 static void runs_on_a_gpu(void) {
   static double x[] = {1, 2};
   const int64_t size = 2;
@@ -289,6 +293,7 @@ static void runs_on_a_gpu(void) {
       braze_call(derived(parsed(sum_of_cubes), BRAZE_GRAD, "x"), 1, there, result)) {
     CHECK(strstr(braze_last_error(), "NVRTC") != NULL);
     puts("SKIPPED: there is no NVRTC");
+    exit_status = 77;
     return;
   }
   OK(braze_synchronize(0, NULL));
@@ -338,5 +343,5 @@ int main(int argc, char** argv) {
   while (value_count > 0) braze_value_free(values[--value_count]);
   OK(braze_release_caches());
   OK(call_once(sum_of_cubes, 2, 8));
-  return 0;
+  return exit_status;
 }

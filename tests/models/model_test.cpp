@@ -64,14 +64,7 @@ struct Record {
   NamedTensors inputs, expected;
 };
 
-std::vector<int> parameters_of(const Model& model) {
-  std::vector<int> found;
-  for (int i = 0; i < std::ssize(model.archive().members); ++i)
-    if (model.archive().members[i].role == Role::parameter) found.push_back(i);
-  return found;
-}
-
-Datum on(const Model& model, const std::vector<double>& values) {
+Tensor on(const Model& model, const std::vector<double>& values) {
   return tensor_of({std::ssize(values)}, values).copy_to(model.device());
 }
 
@@ -100,28 +93,20 @@ TEST_CASE("parameters have PyTorch's gradients, through a model's own gradients 
       GENERATE("language.pt", "burgers.pt", "stress.pt", "shared.traced.pt", "shared.pt2", "layers.pt2");
   CAPTURE(name);
   const Record record(name);
-  const auto check = [&](const Model& model, const std::vector<int>& wrt,
-                         const std::vector<Datum>& gradients) {
-    REQUIRE(gradients.size() == wrt.size());
+  Model model = load(name);
+  std::vector<Value> arguments;
+  for (const Datum& argument : record.arguments(model)) arguments.push_back(api::to_value(argument));
+  const Module module = braze::load(FIXTURES + name);
+  BoundCall call(module, arguments);
+  const std::vector<std::string> wrt = call.differentiate(module.parameter_names());
+  const auto check = [&](const CallReport& report) {
+    REQUIRE(report.gradients.size() == wrt.size());
     REQUIRE(wrt.size() >= 2);
     for (size_t i = 0; i < wrt.size(); ++i)
-      record.check("grad." + model.archive().members[wrt[i]].name, gradients[i]);
+      record.check("grad." + wrt[i], api::to_datum(report.gradients[i]));
   };
-  for (Device* device : testing::devices_present()) {
-    Model model = load(name, *device);
-    const std::vector<int> wrt = parameters_of(model);
-    check(model, wrt, model.call_with_gradients("forward", record.arguments(model), {}, wrt, {}).gradients);
-  }
-  Model model = load(name);
-  const auto entry = model.entry("forward");
-  const std::vector<Datum> arguments = model.with_state(*entry, record.arguments(model)),
-                           leaves = flatten(arguments);
-  std::vector<int> positions;
-  for (const int member : parameters_of(model))
-    for (int i = 0; i < std::ssize(leaves); ++i)
-      if (leaves[i].is_tensor() && leaves[i].tensor() == model.peek(member).tensor()) positions.push_back(i);
-  check(model, parameters_of(model),
-        interpret_with_gradients(*entry->method.graph, arguments, positions, {}).gradients);
+  for (Device* device : testing::devices_present()) check(call.copy(api::Access::outer(*device)).run());
+  check(call.interpret());
 }
 
 TEST_CASE("what a method writes or assigns is there at the next call") {
@@ -167,8 +152,8 @@ TEST_CASE("setting a member changes later calls") {
   assert_close(result(), on(model, {2, 2}));
   const uint64_t seal = seal_of(model, "weight");
   model.set(model.find("weight"), on(model, {5, 6}));
-  model.set(model.find("scale"), Scalar(2));
-  model.set(model.find("previous"), {});
+  model.replace(model.find("scale"), Scalar(2));
+  model.replace(model.find("previous"), {});
   assert_close(result(), on(model, {12, 14}));
   CHECK(seal_of(model, "weight") != seal);
   CHECK(seal_of(model, "weight") != 0);
@@ -176,8 +161,8 @@ TEST_CASE("setting a member changes later calls") {
   CHECK(seal_of(model, "weight") == 0);
 
   CHECK_THROWS_WITH(model.set(model.find("weight"), on(model, {1})),
-                    mentions("it is Float(2), but was given Float(1)"));
-  CHECK_THROWS_WITH(model.set(model.find("scale"), std::string("x")), mentions("cannot set 'scale'"));
+                    mentions("is Float(2), and cannot be set to Float(1)"));
+  CHECK_THROWS_WITH(model.replace(model.find("scale"), std::string("x")), mentions("cannot set 'scale'"));
   CHECK_THROWS_WITH(model.find("wieght"), mentions("did you mean 'weight'?"));
   CHECK_THROWS_WITH(model.call("backward", {}), mentions("it has: forward, count"));
   CHECK_THROWS_WITH(model.call("forward", {}), mentions("the argument 'x' is missing"));

@@ -29,8 +29,11 @@ TEST_CASE("each form of add and relu is fused, saved and loaded, and does what i
 
     REQUIRE(fuse_add_relu(*graph));
     const SavedGraph saved = parse_saved_graph(encode_saved_graph(*graph), "fused.braze");
-    CHECK_NOTHROW(
-        testing::FileCheck().check_not("aten::").check(form.fused).check_not("aten::").run(*saved.graph));
+    CHECK_NOTHROW(testing::FileCheck()
+                      .check_not("aten::")
+                      .check(form.fused)
+                      .check_not("aten::")
+                      .run(to_string(*saved.graph)));
 
     const std::vector<Datum> untouched = arguments_for(*graph),
                              arguments = testing::copy_arguments(untouched);

@@ -13,4 +13,11 @@ foreach(script ${scripts})
   endif()
 endforeach()
 
+# The command line needs no name that the shared library hides.
+add_executable(braze_on_shared)
+target_link_libraries(braze_on_shared PRIVATE braze_commands braze_shared)
+add_test(NAME command_line.shared COMMAND braze_on_shared run examples/scale_add_relu.ir --grad --verify
+         WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(command_line.shared PROPERTIES ENVIRONMENT BRAZE_CACHE=off)
+
 add_test(NAME layering COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/layering.cmake)

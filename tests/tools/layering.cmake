@@ -44,5 +44,7 @@ may_include(fuser ir)
 may_include(codegen fuser ir)
 in_order(runtime FOLDERS exec cache cpu cuda reference compile ABOVE codegen fuser autodiff formats ir)
 may_include(api runtime codegen fuser autodiff formats ir)
+# The command line is a user of include/braze.
+may_include(tools/cli)
 # The simulator knows nothing of braze.
 may_include(tests/gpusim tests/support)

@@ -7,18 +7,19 @@
 // %s is the file, and %t a folder that the file's commands share. A command must succeed; end it with
 // `; echo "exit $?"` to check a failure. Standard error is part of the output.
 
+#include <braze/testing.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <sstream>
 
-#include "api/testing/file_check.h"
 #include "formats/files.h"
 #include "ir/base/error.h"
 
 namespace {
 
-using braze::detail::testing::FileCheck;
+using braze::testing::FileCheck;
 
 constexpr int skipped_status = 77;
 

@@ -1,17 +1,14 @@
+#include <braze/testing.h>
+
 #include <algorithm>
 #include <chrono>
 
-#include "runtime/cache/caches.h"
-#include "runtime/cpu/cpu.h"
-#include "runtime/cuda/cuda.h"
-#include "runtime/exec/faults.h"
-#include "runtime/exec/random.h"
-#include "runtime/exec/tensor.h"
 #include "tools/cli/job.h"
+#include "tools/cli/json.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/text.h"
 
-namespace braze::detail::cli {
+namespace braze::cli {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -21,15 +18,14 @@ double microseconds_since(Clock::time_point start) {
 }
 
 /// Real tensors, as in training: the default of ones would be folded into the kernels and never read.
-std::vector<Datum> random_cotangents(const Job& job, Device& device) {
-  std::vector<Datum> cotangents;
-  for (const Type& type : job.result_types()) {
-    const std::string name = fmt::format("cotangent.out{}", cotangents.size());
-    cotangents.emplace_back();
-    if (type.is_tensor() && is_floating(type.tensor.dtype))
-      cotangents.back() =
-          Tensor::from_host(random_tensor(type.tensor, job.settings.seed, name, false), device);
-  }
+std::map<int, Tensor> random_cotangents(const BoundCall& call, uint64_t seed, Device device) {
+  const std::vector<ValueType> types = call.result_types();
+  std::map<int, Tensor> cotangents;
+  for (int i = 0; i < std::ssize(types); ++i)
+    if (is_floating(types[i]))
+      cotangents[i] = testing::random_input(fmt::format("cotangent.out{}", i), types[i].sizes().value(),
+                                            types[i].dtype().value(), seed)
+                          .to(device);
   return cotangents;
 }
 
@@ -52,26 +48,27 @@ std::vector<double> sample(double seconds, const Step& step) {
 
 void bench(const Settings& settings) {
   set_cache_limits({.disk_bytes = 0});  // It times compilation, which a hit would hide.
-  const Job job(settings, Need::values);
-  const Caller caller(job, settings.interpret);
-  Device& device = caller.device();
-  const std::vector<Datum> arguments = job.arguments_on(device);
-  // Only the graph can change them, so weights are packed once, as a model's are.
-  for (const Datum& leaf : flatten(arguments))
-    if (leaf.is_tensor()) Tensor::storage_of(leaf).set_sealed(true);
-  const std::vector<Datum> cotangents = settings.grad ? random_cotangents(job, device) : std::vector<Datum>();
-  if (!device.is_host()) cuda::load_compiler();
-  if (device.is_host() && !settings.interpret) cpu::load_compiler();
+  const Device device = device_to_run(settings);
+  const OnDevice on_device(device);
+  Job job(settings, device);
+  const std::vector<Value> arguments = job.arguments(Need::sealed);
+  BoundCall call(job.method, arguments);
+  if (settings.grad) call.differentiate(job.wrt(call), {}, random_cotangents(call, settings.seed, device));
+  prepare_to_run(settings);
+  if (!settings.interpret) load_compiler(device.is_cpu() ? DeviceKind::cpu : DeviceKind::cuda);
   set_seed(settings.seed);
 
-  Report report;
-  {
+  const auto repeat = [&] { return settings.interpret ? call.interpret() : call.run(); };
+  const CallReport report = [&] {
     const Progress progress("compiling");
-    caller.call(arguments, cotangents, &report);
-  }
-  caller.announce_fallback(report);
+    return repeat();
+  }();
+  announce_fallback(settings, report);
+  // A plain call is timed as a program makes it, unless each would start from another state.
+  const bool is_plain = !settings.grad && !settings.interpret && job.source.assigned.empty();
+  const auto one_call = [&] { is_plain ? void(job.method.call(arguments)) : void(repeat()); };
   const auto whole_call = [&] {
-    caller.call(arguments, cotangents);
+    one_call();
     device.synchronize();
   };
   sample(settings.seconds / 5, whole_call);  // Warms the caches and the allocator.
@@ -79,27 +76,28 @@ void bench(const Settings& settings) {
   const double median = times[times.size() / 2];
 
   // On a GPU, waiting for each call adds a latency that a program which queues its work does not pay.
-  const size_t queued = device.is_host() ? 0 : std::min<size_t>(times.size(), 200);
+  const size_t queued = device.is_cpu() ? 0 : std::min<size_t>(times.size(), 200);
   const auto start = Clock::now();
-  for (size_t i = 0; i < queued; ++i) caller.call(arguments, cotangents);
+  for (size_t i = 0; i < queued; ++i) one_call();
   device.synchronize();
   const double queued_time = queued ? microseconds_since(start) / static_cast<double>(queued) : median;
-  throw_pending_fault(device);
 
-  if (settings.json) {
-    fmt::print(
-        R"({{"median_us": {:.3f}, "min_us": {:.3f}, "p90_us": {:.3f}, "queued_us": {:.3f}, "calls": {}, )"
-        R"("compile_ms": {:.3f}, "plan_ms": {:.3f}, "kernels": {}, "library_calls": {}, "interpreted": {}, )"
-        R"("device": "{}", "threads": {}}})"
-        "\n",
-        median, times.front(), times[times.size() * 9 / 10], queued_time, times.size(), report.compile_ms,
-        report.plan_ms, report.kernels, report.library_calls, report.interpreted, device.name(),
-        cpu::threads());
-    return;
-  }
+  if (settings.json)
+    return fmt::print("{}", json_line({{"median_us", median},
+                                       {"min_us", times.front()},
+                                       {"p90_us", times[times.size() * 9 / 10]},
+                                       {"queued_us", queued_time},
+                                       {"calls", times.size()},
+                                       {"compile_ms", report.compile_ms},
+                                       {"plan_ms", report.plan_ms},
+                                       {"kernels", report.kernels},
+                                       {"library_calls", report.library_calls},
+                                       {"interpreted", report.interpreted},
+                                       {"device", device.name()},
+                                       {"threads", threads()}}));
   fmt::print("{:.2f} us a call (median of {}; fastest {:.2f}) on {}, {}\n", median, times.size(),
              times.front(), device.name(),
-             queued ? fmt::format("{:.2f} us when queued", queued_time) : counted(cpu::threads(), "thread"));
+             queued ? fmt::format("{:.2f} us when queued", queued_time) : counted(threads(), "thread"));
   if (report.interpreted > 0)
     fmt::print("{} in the reference evaluator\n", counted(report.interpreted, "op"));
   else
@@ -107,4 +105,4 @@ void bench(const Settings& settings) {
                counted(report.library_calls, "library call"), report.compile_ms);
 }
 
-}  // namespace braze::detail::cli
+}  // namespace braze::cli

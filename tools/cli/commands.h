@@ -1,14 +1,14 @@
 #pragma once
 
+#include <braze/options.h>
+
 #include <cstdint>
 #include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
-#include "runtime/exec/options.h"
-
-namespace braze::detail::cli {
+namespace braze::cli {
 
 /// What the command line said. docs/cli.md describes each option.
 struct Settings {
@@ -67,4 +67,4 @@ void inspect(const Settings& settings);
 void info(const Settings& settings);
 void cache(const Settings& settings);
 
-}  // namespace braze::detail::cli
+}  // namespace braze::cli

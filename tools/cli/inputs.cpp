@@ -1,16 +1,15 @@
 #include "tools/cli/inputs.h"
 
+#include <braze/testing.h>
+
 #include <algorithm>
 
-#include "api/module/weights.h"
-#include "formats/files.h"
-#include "ir/base/philox.h"
-#include "ir/text/literal.h"
-#include "ir/text/tokens.h"
 #include "tools/cli/text.h"
 
-namespace braze::detail::cli {
+namespace braze::cli {
 namespace {
+
+using Kind = ValueType::Kind;
 
 std::pair<std::string, std::string> split_assignment(const std::string& word, std::string_view option,
                                                      std::string_view example) {
@@ -21,357 +20,292 @@ std::pair<std::string, std::string> split_assignment(const std::string& word, st
   return {word.substr(start, equals - start), word.substr(equals + 1)};
 }
 
-/// Reads all of `text`, the value of an option, with `parse`.
-template <class Parse>
-auto parse_option(std::string_view option, const std::string& name, const std::string& text, Parse parse) {
-  try {
-    Scanner scanner(std::make_shared<Source>(Source{{}, text}), 0);
-    auto value = parse(scanner);
-    if (scanner.peek() != '\0') scanner.unexpected("nothing more");
-    return value;
-  } catch (const Error& error) {
-    throw UsageError(fmt::format("{} {}={}: {}", option, name, text, error.message()));
-  }
+Value parse_value(const std::string& name, const std::string& text, const ValueType& type) try {
+  return type.parse(text);
+} catch (const Error& error) {
+  throw UsageError(fmt::format("--set {}={}: {}", name, text, cause_of(error)));
 }
 
-TensorType parse_shape(Scanner& scanner) {
-  const std::string_view name = scanner.word();
-  const auto dtype = name.empty() ? DType::f32 : dtype_from_short_name(name);
-  if (!dtype) {
-    std::vector<std::string> known;
-    for (const DType each : all_dtypes) known.emplace_back(short_name(each));
-    fail("expected a type such as f32[4,4]; the dtypes are {}", joined(known));
-  }
+ValueType parse_shape(const std::string& name, const std::string& text) try {
+  const size_t bracket = std::min(text.find('['), text.size());
+  const std::optional<DType> dtype = bracket == 0 ? DType::f32 : dtype_named(text.substr(0, bracket));
+  if (!dtype || bracket == text.size())
+    throw error_in({}, "expected a type such as f32[4,4]; the dtypes are {}", joined(dtype_names()));
   Shape sizes;
-  scanner.expect("[");
-  scanner.items("]", [&] { sizes.push_back(parse_number(scanner, DType::i64).to_int()); });
-  check_sizes(sizes);
-  return TensorType::contiguous(*dtype, sizes);
-}
-
-Datum to_datum(const Literal& literal) {
-  std::vector<Datum> items;
-  for (const Literal& item : literal.items) items.push_back(to_datum(item));
-  if (literal.is_sequence())
-    return literal.type.kind == Kind::list ? Datum::list(items) : Datum::tuple(items);
-  if (!literal.value) return {};
-  if (const auto* number = std::get_if<Scalar>(&*literal.value)) return *number;
-  if (const auto* text = std::get_if<std::string>(&*literal.value)) return *text;
-  if (const auto* integers = std::get_if<Shape>(&*literal.value)) return Datum::ints(*integers);
-  if (const auto* tensor = std::get_if<HostTensor>(&*literal.value)) return Tensor::from_host(*tensor);
-  const auto* reals = std::get_if<std::vector<double>>(&*literal.value);
-  if (!reals) fail("this is not a value");
-  for (const double real : *reals) items.emplace_back(Scalar(real));
-  return Datum::list(items);
-}
-
-Scalar number_of_kind(Scalar value, Kind kind) {
-  if (kind == Kind::number) return value;
-  const Scalar cast = value.to(kind == Kind::real      ? DType::f64
-                               : kind == Kind::integer ? DType::i64
-                                                       : DType::boolean);
-  if (kind != Kind::real && cast.to_double() != value.to_double())
-    fail("is of type {}, but was given {}", to_string(Type(kind)), to_string(value));
-  return cast;
-}
-
-/// A file's tensor as an argument of `type`: itself, a number, or a list of numbers.
-Datum from_file(const HostTensor& tensor, const Type& type) {
-  if (type.is_tensor() || type.kind == Kind::unknown) return Tensor::from_host(tensor);
-  if (type.is_number() && tensor.type().numel() == 1) return number_of_kind(tensor.get(0), type.kind);
-  if (type.kind != Kind::list || !type.elements[0].is_number() || tensor.type().rank() != 1)
-    fail("is of type {}, but was given a tensor {}", to_string(type), to_string(tensor.type()));
-  std::vector<Datum> items;
-  for (int64_t i = 0; i < tensor.type().numel(); ++i)
-    items.emplace_back(number_of_kind(tensor.get(i), type.elements[0].kind));
-  return Datum::list(items);
-}
-
-void append_names(const Datum& datum, const std::string& name, std::vector<std::string>& names) {
-  if (!datum.is_sequence()) return names.push_back(name);
-  const bool keyed = is_keyed(datum.type());
-  for (size_t i = 0; i < datum.items().size(); ++i) {
-    const Datum& item = datum.items()[i];
-    if (keyed) names.emplace_back();
-    append_names(keyed ? item.items()[1] : item,
-                 fmt::format("{}.{}", name, keyed ? item.items()[0].string() : std::to_string(i)), names);
-  }
+  for (const Value& size : ValueType::of(Shape{0}).parse(text.substr(bracket)).items())
+    sizes.push_back(size.to_int());
+  return {*dtype, sizes};
+} catch (const Error& error) {
+  throw UsageError(fmt::format("--shape {}={}: {}", name, text, cause_of(error)));
 }
 
 }  // namespace
 
-Datum parse_value(const std::string& name, const std::string& text, const Type& type) {
-  if ((type.kind == Kind::string || type.kind == Kind::device) && !text.starts_with('"')) return text;
-  return parse_option("--set", name, text, [&](Scanner& scanner) -> Datum {
-    if (type.kind == Kind::boolean && scanner.accept("true")) return Scalar(true);
-    if (type.kind == Kind::boolean && scanner.accept("false")) return Scalar(false);
-    if (!type.is_tensor() || scanner.peek() == '{') return to_datum(parse_literal(scanner, type));
-    const DType dtype = type.has_dtype ? type.tensor.dtype : spelled_dtype(text);
-    return Tensor::from_host(HostTensor::of(parse_number(scanner, dtype), dtype));
-  });
+bool is_floating(const ValueType& type) { return type.dtype() >= DType::f16; }
+bool takes_tensor(const ValueType& type) {
+  return type.kind() == Kind::tensor || type.kind() == Kind::unknown;
 }
 
-bool is_keyed(const Type& type) {
-  if (type.kind != Kind::list) return false;
-  const Type& pair = type.elements[0];
-  return pair.kind == Kind::tuple && pair.elements.size() == 2 && pair.elements[0].kind == Kind::string;
+bool is_keyed(const ValueType& type) {
+  if (type.kind() != Kind::list || type.elements()[0].kind() != Kind::tuple) return false;
+  const std::vector<ValueType> pair = type.elements()[0].elements();
+  return pair.size() == 2 && pair[0].kind() == Kind::string;
 }
 
-class Inputs::Binder {
- public:
-  Binder(const Inputs& inputs, Need need) : inputs_(inputs), settings_(inputs.settings_), need_(need) {}
+bool is_itemised(const ValueType& type) {
+  if (type.kind() != Kind::list) return false;
+  const Kind item = type.elements()[0].kind();
+  return item != Kind::integer && item != Kind::real && item != Kind::boolean && item != Kind::number;
+}
 
-  /// The name that each input reads.
-  std::vector<std::string> claim_names(const Graph& graph) {
-    std::vector<std::string> names;
-    for (const SsaValue* input : graph.inputs()) {
-      // `%x.1` reads `x`, unless it is given under its whole name or another input has taken that.
-      const std::string stem = argument_name(*input);
-      const bool is_member = inputs_.file_.members.contains(stem) && !asked_.contains(stem);
-      names.push_back((is_given(input->name) && !is_member) || asked_.contains(stem) ? input->name : stem);
-      asked_.insert(names.back());
-    }
-    check_options(graph, names);
-    return names;
+std::optional<MemberInfo> member_named(const std::vector<MemberInfo>& members, const std::string& name) {
+  const std::string bare = name.starts_with("self.") ? name.substr(name.find('.') + 1) : name;
+  for (const MemberInfo& member : members)
+    if (member.name == bare || std::ranges::count(member.aliases, bare) > 0) return member;
+  return std::nullopt;
+}
+
+TensorEntries load_named_entries(const std::string& path) {
+  TensorEntries entries = load_tensor_entries(path);
+  if (entries.tensors.contains(""))
+    throw error_in(path, "this holds a tensor without a name, as a .npy file does; use .npz or .safetensors");
+  return entries;
+}
+
+Inputs::Inputs(const Settings& settings, const Module& module, Device device)
+    : settings_(settings), device_(device), is_archive_(is_archive(module)) {
+  const auto claim = [&](std::pair<std::string, std::string> assignment) {
+    if (!named_.insert(assignment.first).second)
+      throw UsageError(fmt::format("input '{}' is given twice", assignment.first));
+    return assignment;
+  };
+  std::map<std::string, std::string> files;
+  for (const std::string& word : settings.values)
+    values_.insert(claim(split_assignment(word, "--set", "n=3")));
+  for (const std::string& word : settings.shapes) {
+    const auto [name, text] = claim(split_assignment(word, "--shape", "'x=f32[4,4]'"));
+    shapes_.emplace(name, parse_shape(name, text));
   }
+  for (const std::string& word : settings.input_files)
+    files.insert(claim(split_assignment(word, "--input", "x=x.npy")));
+  if (is_archive_ && !named_.empty()) set_members(module, files);
+  if (!settings.inputs.empty()) given_ = load_named_entries(settings.inputs);
+  for (const auto& [name, path] : files)
+    if (named_.contains(name)) given_.tensors.insert_or_assign(name, load_tensor(path, name, {}));
+}
 
-  Arguments bind(const Graph& graph) && {
-    const std::vector<std::string> names = claim_names(graph);
-    for (size_t i = 0; i < names.size(); ++i) {
-      arguments_.data.push_back(bind(*graph.input(i), names[i]));
-      append_names(arguments_.data.back(), names[i], arguments_.names);
-    }
-    return std::move(arguments_);
+void Inputs::set_members(const Module& module, const std::map<std::string, std::string>& files) {
+  const std::vector<MemberInfo> members = module.members();
+  const std::vector<std::string> arguments = module.method(settings_.method).input_names();
+  // A module's mode reaches all below it, so inner ones come last.
+  std::multimap<ptrdiff_t, std::string> by_depth;
+  for (const std::string& name : named_)
+    by_depth.emplace(std::ranges::count(name, '.') - name.starts_with("self."), name);
+  for (const auto& [depth, name] : by_depth) {
+    const std::optional<MemberInfo> member = member_named(members, name);
+    if (!member || std::ranges::count(arguments, name) > 0) continue;
+    if (shapes_.contains(name))
+      throw UsageError(
+          fmt::format("--shape {}: this is part of the model; --input and --state replace it", name));
+    const bool is_none = member->value.kind() == Value::Kind::none;
+    const Value value =
+        files.contains(name)
+            ? Value(load_tensor(files.at(name), member->name, {}))
+            : parse_value(name, values_.at(name), is_none ? ValueType() : ValueType::of(member->value));
+    if (value.kind() == Value::Kind::tensor && member->value.kind() == Value::Kind::tensor &&
+        member->role != MemberInfo::Role::attribute)
+      module.set(member->name, value);
+    else
+      module.replace(member->name, value);
+    named_.erase(name);
+    values_.erase(name);
   }
+}
 
-  std::vector<std::optional<Datum>> bind_known(const Graph& graph) && {
-    const std::vector<std::string> names = claim_names(graph);
-    std::vector<std::optional<Datum>> known(names.size());
-    for (size_t i = 0; i < names.size(); ++i) {
-      const SsaValue& input = *graph.input(i);
-      const bool is_open = input.type.kind == Kind::real && !inputs_.file_.defaults.contains(names[i]) &&
-                           !inputs_.file_.members.contains(names[i]);
-      try {
-        if (!is_open || is_given(names[i])) known[i] = bind(input, names[i]);
-      } catch (const Error&) {
-        if (is_given(names[i])) throw;
-      }
-    }
-    return known;
+/// Notes which inputs are given under their full names, and refuses an option that names none.
+std::vector<InputInfo> Inputs::spelled_inputs(const Graph& graph) {
+  std::vector<InputInfo> inputs = graph.inputs();
+  std::vector<std::string> names;
+  std::set<std::string> sequences;
+  spellings_.clear();
+  for (const InputInfo& input : inputs) {
+    const bool is_full =
+        input.full_name != input.name && is_given(input.full_name) && !(is_archive_ && input.weight);
+    if (is_full) spellings_.emplace(input.name, input.full_name);
+    names.push_back(is_full ? input.full_name : input.name);
+    if (!input.type.elements().empty()) sequences.insert(names.back());
   }
+  for (const std::string& name : named_)
+    if (std::ranges::count(names, name) == 0 && !sequences.contains(name.substr(0, name.find('.'))) &&
+        !name.starts_with("cotangent."))
+      throw UsageError(fmt::format("the graph has no input '{}'; its inputs are: {}", name, joined(names)));
+  return inputs;
+}
 
- private:
-  bool is_given(const std::string& name) const {
-    return inputs_.named_.contains(name) || inputs_.given_.tensors.contains(name);
+std::string Inputs::spelling(const std::string& name) const {
+  const auto found = spellings_.find(name);
+  return found == spellings_.end() ? name : found->second;
+}
+
+Arguments Inputs::bind(const Graph& graph, const std::map<std::string, Value>& defaults, Need need) {
+  need_ = need;
+  Arguments arguments;
+  for (const InputInfo& input : spelled_inputs(graph)) {
+    if (keeps_weight(input)) continue;
+    const Value value = placed(value_for(graph, input, defaults));
+    if (input.weight)
+      arguments.weights.emplace(input.name, value);
+    else if (input.type.kind() != Kind::opaque)
+      arguments.values.push_back(value);
   }
+  return arguments;
+}
 
-  /// What follows `name.` in the names that are given, in order.
-  std::set<std::string> given_below(const std::string& name) const {
-    std::set<std::string> rests;
-    const auto note = [&](const std::string& other) {
-      if (other.starts_with(name + ".")) rests.insert(other.substr(name.size() + 1));
-    };
-    for (const std::string& other : inputs_.named_) note(other);
-    for (const auto& entry : inputs_.given_.tensors) note(entry.first);
-    return rests;
-  }
-
-  void check_options(const Graph& graph, const std::vector<std::string>& names) const {
-    std::set<std::string> sequences;
-    for (size_t i = 0; i < names.size(); ++i)
-      if (!graph.input(i)->type.elements.empty()) sequences.insert(names[i]);
-    for (const std::string& name : inputs_.named_)
-      if (!asked_.contains(name) && !sequences.contains(name.substr(0, name.find('.'))) &&
-          !name.starts_with("cotangent.") && !inputs_.file_.changed.contains(name))
-        throw UsageError(fmt::format("the graph has no input '{}'; its inputs are: {}", name, joined(names)));
-  }
-
-  Datum bind(const SsaValue& input, const std::string& name) {
-    const GraphFile& file = inputs_.file_;
-    if (const auto member = file.members.find(name); member != file.members.end())
-      return file.model->peek(member->second);
-    if (file.defaults.contains(name) && !is_given(name) && given_below(name).empty())
-      return file.defaults.at(name);
+std::vector<std::optional<Value>> Inputs::known(const Graph& graph,
+                                                const std::map<std::string, Value>& defaults) {
+  std::vector<std::optional<Value>> known;
+  for (const InputInfo& input : spelled_inputs(graph)) {
+    const bool has_option = is_given(spelling(input.name));
+    known.push_back(input.weight);
+    if (keeps_weight(input) ||
+        (input.type.kind() == Kind::real && !has_option && !defaults.contains(input.name)))
+      continue;
     try {
-      if (auto datum = find(name, input.type)) return *datum;
-      if (input.uses().empty()) return {};
-      fail("has no value: {}", advice(name, input.type));
-    } catch (const Error& error) {
-      if (error.located()) throw;
-      fail_at(location_of(input), "input %{} {}", input.name, error.message());
+      known.back() = value_for(graph, input, defaults);
+    } catch (const Error&) {
+      if (has_option) throw;
     }
   }
+  return known;
+}
 
-  std::string advice(const std::string& name, const Type& type) const {
-    if (type.kind == Kind::opaque)
-      return fmt::format(
-          "text does not hold the contents of a {}; freeze the module (torch.jit.freeze) before "
-          "printing its graph, or pass its parameters as inputs",
-          type.name);
-    const bool nested =
-        type.kind == Kind::tuple || (type.kind == Kind::list && !type.elements[0].is_number());
-    const std::string first = is_keyed(type) ? name + ".KEY" : nested ? name + ".0" : name;
-    if (const auto foreign = inputs_.given_.unsupported.find(first);
-        foreign != inputs_.given_.unsupported.end())
-      return "its entry " + foreign->second;
-    if (!settings_.inputs.empty()) {
-      std::vector<std::string> present;
-      for (const auto& entry : inputs_.given_.tensors) present.push_back(entry.first);
-      return fmt::format("{} has no tensor '{}' (it has: {})", display_name(settings_.inputs), first,
-                         joined(present, 12));
-    }
-    if (!nested && !type.is_tensor() && type.kind != Kind::unknown)
-      return fmt::format("give it with --set {}=VALUE", name);
+Graph Inputs::annotated(const Graph& graph) {
+  std::map<std::string, ValueType> types;
+  for (const InputInfo& input : spelled_inputs(graph)) {
+    const std::string name = spelling(input.name);
+    if (!takes_tensor(input.type) || (is_archive_ && input.weight)) continue;
+    const Value given =
+        given_.tensors.contains(name) ? Value(given_.tensors.at(name)) : input.weight.value_or(Value());
+    if (shapes_.contains(name))
+      types.emplace(input.name, shapes_.at(name));
+    else if (given.kind() == Value::Kind::tensor && input.type.kind() == Kind::tensor)
+      types.emplace(input.name, ValueType(given.tensor().dtype(), given.tensor().sizes()));
+  }
+  return graph.with_input_types(types);
+}
+
+/// What follows `name.` in the names that are given, in order.
+std::set<std::string> Inputs::given_below(const std::string& name) const {
+  std::set<std::string> rests;
+  const auto note = [&](const std::string& other) {
+    if (other.starts_with(name + ".")) rests.insert(other.substr(name.size() + 1));
+  };
+  for (const std::string& other : named_) note(other);
+  for (const auto& entry : given_.tensors) note(entry.first);
+  return rests;
+}
+
+Value Inputs::value_for(const Graph& graph, const InputInfo& input,
+                        const std::map<std::string, Value>& defaults) {
+  const std::string name = spelling(input.name);
+  if (defaults.contains(name) && !is_given(name) && given_below(name).empty()) return defaults.at(name);
+  std::string problem;
+  try {
+    if (const std::optional<Value> value = find(name, input.type)) return *value;
+    if (!input.is_used) return {};
+    problem = "has no value: " + advice(name, input.type);
+  } catch (const Error& error) {
+    problem = cause_of(error);
+  }
+  throw graph.input_error(input.name, fmt::format("input %{} {}", input.full_name, problem));
+}
+
+std::string Inputs::advice(const std::string& name, const ValueType& type) const {
+  if (type.kind() == Kind::opaque)
     return fmt::format(
-        "its annotation gives no dtype and sizes; use --shape '{0}=f32[4,4]', --input {0}=FILE.npy or "
-        "--inputs FILE",
-        first);
+        "text does not hold the contents of a {}; freeze the module (torch.jit.freeze) before "
+        "printing its graph, or pass its parameters as inputs",
+        type.text());
+  const bool nested = type.kind() == Kind::tuple || is_itemised(type);
+  const std::string first = is_keyed(type) ? name + ".KEY" : nested ? name + ".0" : name;
+  if (const auto foreign = given_.unsupported.find(first); foreign != given_.unsupported.end())
+    return "its entry " + foreign->second;
+  if (!settings_.inputs.empty()) {
+    std::vector<std::string> present;
+    for (const auto& entry : given_.tensors) present.push_back(entry.first);
+    return fmt::format("{} has no tensor '{}' (it has: {})", display_name(settings_.inputs), first,
+                       joined(present, 12));
   }
+  if (!nested && !takes_tensor(type)) return fmt::format("give it with --set {}=VALUE", name);
+  return fmt::format(
+      "its annotation gives no dtype and sizes; use --shape '{0}=f32[4,4]', --input {0}=FILE.npy or "
+      "--inputs FILE",
+      first);
+}
 
-  std::optional<Datum> find(const std::string& name, const Type& type) {
-    if (type.kind == Kind::optional) {
-      const auto value = inputs_.values_.find(name);
-      if (value != inputs_.values_.end() && value->second == "None") return Datum();
-      return find(name, type.elements[0]).value_or(Datum());
-    }
-    if (const auto value = inputs_.values_.find(name); value != inputs_.values_.end())
-      return parse_value(name, value->second, type);
-    if (const auto shape = inputs_.shapes_.find(name); shape != inputs_.shapes_.end()) {
-      if (!type.is_tensor() && type.kind != Kind::unknown)
-        fail("is of type {}, so it has no --shape", to_string(type));
-      return make_up(name, shape->second);
-    }
-    if (const auto view = inputs_.views_.find(name);
-        view != inputs_.views_.end() && (type.is_tensor() || type.kind == Kind::unknown))
-      return view->second;
-    if (const auto tensor = inputs_.tensor(name); tensor && type.kind != Kind::opaque)
-      return from_file(*tensor, type);
-    if (type.kind == Kind::none) return Datum();
-    if (is_keyed(type)) return find_entries(name, type.elements[0].elements[1]);
-    if (type.kind == Kind::list || type.kind == Kind::tuple) return find_elements(name, type);
-    if (!settings_.inputs.empty()) return std::nullopt;
-    if (type.kind == Kind::real) {
-      arguments_.random.push_back(name);
-      return random_tensor({DType::f64}, settings_.seed, name, true).get(0);
-    }
-    if (!type.is_complete()) return std::nullopt;
-    const TensorType& traced = type.tensor;
-    const bool as_traced = need_ != Need::types && type.has_strides && is_dense(traced.sizes, traced.strides);
-    return make_up(name, as_traced ? traced : TensorType::contiguous(traced.dtype, traced.sizes));
+std::optional<Value> Inputs::find(const std::string& name, const ValueType& type) {
+  if (values_.contains(name)) return parse_value(name, values_.at(name), type);
+  if (type.kind() == Kind::optional) return find(name, type.elements()[0]).value_or(Value());
+  if (const auto shape = shapes_.find(name); shape != shapes_.end()) {
+    if (!takes_tensor(type)) throw error_in({}, "is of type {}, so it has no --shape", type.text());
+    return make_up(name, shape->second.dtype().value(), shape->second.sizes().value());
   }
+  if (given_.tensors.contains(name) && type.kind() != Kind::opaque)
+    return type.convert(given_.tensors.at(name));
+  if (type.kind() == Kind::none) return Value();
+  if (type.kind() == Kind::list || type.kind() == Kind::tuple) return find_items(name, type);
+  if (!settings_.inputs.empty()) return std::nullopt;
+  if (type.kind() == Kind::real) {
+    random_.push_back(name);
+    return testing::random_input(name, {}, DType::f64, settings_.seed, true).item();
+  }
+  const std::optional<DType> dtype = type.dtype();
+  const std::optional<Shape> sizes = type.sizes();
+  if (!dtype || !sizes || std::ranges::count(*sizes, -1) > 0) return std::nullopt;
+  return make_up(name, *dtype, *sizes, need_ == Need::types ? Shape() : type.strides().value_or(Shape()));
+}
 
-  std::optional<Datum> find_elements(const std::string& name, const Type& type) {
-    const bool is_list = type.kind == Kind::list;
-    std::vector<Datum> items;
-    while (is_list || items.size() < type.elements.size()) {
+std::optional<Value> Inputs::find_items(const std::string& name, const ValueType& type) {
+  const std::vector<ValueType> elements = type.elements();
+  const bool is_list = type.kind() == Kind::list;
+  std::vector<Value> items;
+  if (is_keyed(type)) {
+    for (const std::string& key : given_below(name))
+      if (const auto value = find(name + "." + key, elements[0].elements()[1]))
+        items.push_back(Value::tuple({key, *value}));
+  } else {
+    while (is_list || items.size() < elements.size()) {
       const std::string element = fmt::format("{}.{}", name, items.size());
       if (is_list && !is_given(element)) break;
-      const auto item = find(element, type.elements[is_list ? 0 : items.size()]);
+      const std::optional<Value> item = find(element, elements[is_list ? 0 : items.size()]);
       if (!item) return std::nullopt;
       items.push_back(*item);
     }
-    if (is_list && items.empty()) return std::nullopt;
-    return is_list ? Datum::list(items) : Datum::tuple(items);
   }
-
-  std::optional<Datum> find_entries(const std::string& name, const Type& type) {
-    std::vector<Datum> pairs;
-    for (const std::string& key : given_below(name))
-      if (const auto value = find(name + "." + key, type)) pairs.push_back(Datum::tuple({key, *value}));
-    return pairs.empty() ? std::nullopt : std::optional(Datum::list(pairs));
-  }
-
-  Datum make_up(const std::string& name, const TensorType& type) {
-    arguments_.random.push_back(name);
-    try {
-      if (need_ != Need::values && type.numel() > 1) return Tensor::empty(type);
-      return Tensor::from_host(random_tensor(type, settings_.seed, name, settings_.positive))
-          .view(type.sizes, type.strides);
-    } catch (const Error& error) {
-      fail("cannot be made up: {}", error.message());
-    }
-  }
-
-  const Inputs& inputs_;
-  const Settings& settings_;
-  Need need_;
-  std::set<std::string> asked_;
-  Arguments arguments_;
-};
-
-Inputs::Inputs(const Settings& settings, const GraphFile& file) : settings_(settings), file_(file) {
-  const auto claim = [&](const std::string& name) {
-    if (!named_.insert(name).second) throw UsageError(fmt::format("input '{}' is given twice", name));
-    return name;
-  };
-  for (const std::string& word : settings.values) {
-    const auto [name, text] = split_assignment(word, "--set", "n=3");
-    values_[claim(name)] = text;
-  }
-  for (const std::string& word : settings.shapes) {
-    const auto [name, text] = split_assignment(word, "--shape", "'x=f32[4,4]'");
-    if (file.members.contains(name))
-      throw UsageError(
-          fmt::format("--shape {}: this is part of the model; --input and --state replace it", name));
-    shapes_[claim(name)] = parse_option("--shape", name, text, parse_shape);
-  }
-  if (!settings.inputs.empty()) given_ = load_named_tensors(settings.inputs);
-  for (const std::string& word : settings.input_files) {
-    const auto [name, path] = split_assignment(word, "--input", "x=x.npy");
-    given_.tensors.insert_or_assign(claim(name), load_one_tensor(path, name));
-  }
-  Weights viewed;
-  for (const auto& [name, view] : file.weights.views)
-    if (!given_.tensors.contains(name)) {
-      viewed.emplace(name, file.weights.at(name));
-      viewed.views.emplace(name, view);
-    }
-  views_ = load_weights(viewed);
-  given_.tensors.insert(file.weights.begin(), file.weights.end());
+  if (is_list && items.empty()) return std::nullopt;
+  return is_list ? Value(items) : Value::tuple(items);
 }
 
-Arguments Inputs::bind(const Graph& graph, Need need) const { return Binder(*this, need).bind(graph); }
-
-std::vector<std::optional<Datum>> Inputs::bind_known(const Graph& graph) const {
-  return Binder(*this, Need::types).bind_known(graph);
+Tensor Inputs::make_up(const std::string& name, DType dtype, const Shape& sizes, const Shape& strides) try {
+  random_.push_back(name);
+  const bool needs_values =
+      need_ >= Need::values || std::ranges::all_of(sizes, [](int64_t size) { return size <= 1; });
+  const Tensor elements =
+      needs_values ? testing::random_input(name, sizes, dtype, settings_.seed, settings_.positive).to(device_)
+                   : Tensor::empty(sizes, dtype, device_);
+  if (strides.empty() || strides == elements.strides()) return elements;
+  return Tensor::wrap(elements.data(), dtype, sizes, {strides, device_, std::make_shared<Tensor>(elements)});
+} catch (const Error& error) {
+  throw error_in({}, "cannot be made up: {}", cause_of(error));
 }
 
-void Inputs::annotate(Graph& graph) const {
-  const std::vector<std::string> names = Binder(*this, Need::types).claim_names(graph);
-  for (size_t i = 0; i < names.size(); ++i) {
-    Type& type = graph.input(i)->type;
-    if ((!type.is_tensor() && type.kind != Kind::unknown) || file_.members.contains(names[i])) continue;
-    if (const auto shape = shapes_.find(names[i]); shape != shapes_.end())
-      type = shape->second;
-    else if (const auto given = tensor(names[i]); given && type.is_tensor())
-      type = given->type();
-  }
+Value Inputs::placed(const Value& value) const {
+  if (value.kind() == Value::Kind::tensor)
+    return need_ == Need::sealed ? value.tensor().to(device_).sealed_copy() : value.tensor().to(device_);
+  if (value.kind() != Value::Kind::list && value.kind() != Value::Kind::tuple) return value;
+  std::vector<Value> items;
+  for (const Value& item : value.items()) items.push_back(placed(item));
+  return value.kind() == Value::Kind::list ? Value(items) : Value::tuple(items);
 }
 
-std::optional<HostTensor> Inputs::tensor(const std::string& name) const {
-  const auto found = given_.tensors.find(name);
-  return found == given_.tensors.end() ? std::nullopt : std::optional(found->second);
-}
-
-bool Inputs::has_cotangents() const {
-  const auto first = given_.tensors.lower_bound("cotangent.");
-  return first != given_.tensors.end() && first->first.starts_with("cotangent.");
-}
-
-HostTensor random_tensor(const TensorType& type, uint64_t seed, const std::string& name, bool positive) {
-  auto key = static_cast<int64_t>(seed);
-  for (const unsigned char letter : name) key = philox_bits(key, letter);
-  HostTensor tensor(type.dtype, type.sizes);
-  for (int64_t i = 0, count = type.numel(); i < count; ++i) {
-    const double unit =
-        (static_cast<double>(static_cast<uint64_t>(philox_bits(key, i)) >> 12) + 0.5) * 0x1p-52;
-    if (is_floating(type.dtype))
-      tensor.set(i, positive ? unit : 2 * unit - 1);
-    else
-      tensor.set(i,
-                 type.dtype == DType::boolean ? Scalar(unit < 0.5) : Scalar(1 + static_cast<int>(9 * unit)));
-  }
-  return tensor;
-}
-
-}  // namespace braze::detail::cli
+}  // namespace braze::cli

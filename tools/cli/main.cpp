@@ -4,12 +4,11 @@
 #include <cstdio>
 #include <map>
 
-#include "ir/base/dtype.h"
-#include "ir/base/error.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/outputs.h"
+#include "tools/cli/text.h"
 
-namespace braze::detail::cli {
+namespace braze::cli {
 namespace {
 
 constexpr int failure_status = 1, usage_status = 2;
@@ -142,9 +141,7 @@ class CommandLine {
                           "Let a GPU add through indices in any order, so that sums no longer repeat"),
              app.add_option_function<std::string>(
                     "--default-dtype",
-                    [this](const std::string& name) {
-                      settings_.options.default_dtype = dtype_from_short_name(name);
-                    },
+                    [this](const std::string& name) { settings_.options.default_dtype = dtype_named(name); },
                     "PyTorch's default dtype, for a .pt or text (default f32)")
                  ->check(CLI::IsMember({"f64", "f32", "f16", "bf16"})),
          })
@@ -278,21 +275,21 @@ class CommandLine {
 };
 
 }  // namespace
-}  // namespace braze::detail::cli
+}  // namespace braze::cli
 
 int main(int argc, char** argv) {
-  using namespace braze::detail::cli;
+  using namespace braze::cli;
   try {
     const int status = CommandLine().execute(argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout))
-      braze::detail::fail("cannot write to standard output");
+      throw error_in({}, "cannot write to standard output");
     return status;
   } catch (const UsageError& error) {
     fmt::print(stderr, "error: {}\nRun with --help for the commands and their options.\n", error.what());
     return usage_status;
-  } catch (const braze::detail::Error& error) {
+  } catch (const braze::Error& error) {
     fmt::print(stderr, "{}\n", error.what());
-  } catch (const braze::detail::InternalError& error) {
+  } catch (const braze::InternalError& error) {
     fmt::print(stderr, "{}\nThis is a bug in braze.\n", error.what());
   } catch (const std::bad_alloc&) {
     fmt::print(stderr, "error: out of memory\n");

@@ -1,12 +1,37 @@
 #include "tools/cli/outputs.h"
 
-#include "formats/files.h"
-#include "formats/suffixes.h"
-#include "formats/tensor_file.h"
-#include "ir/base/error.h"
+#include <braze/tensor_files.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-namespace braze::detail::cli {
+#include <filesystem>
+
+#include "tools/cli/text.h"
+
+namespace braze::cli {
 namespace {
+
+/// Which file a path leads to, however it is spelt or linked.
+struct FileIdentity {
+  uint64_t device = 0, inode = 0;
+  uint32_t type = 0;              ///< Such as S_IFREG.
+  std::filesystem::path missing;  ///< Where a file that does not exist would be made.
+
+  bool operator==(const FileIdentity&) const = default;
+};
+
+/// `-` stands for the descriptor `stream`.
+FileIdentity identity_of(std::filesystem::path path, int stream) {
+  struct stat status{};
+  if ((path == "-" ? fstat(stream, &status) : stat(path.c_str(), &status)) == 0)
+    return {status.st_dev, status.st_ino, status.st_mode & S_IFMT};
+  constexpr int most_links = 40;
+  std::error_code ignored;
+  for (int links = 0; links < most_links && is_symlink(path, ignored); ++links)
+    path = path.parent_path() / read_symlink(path, ignored);
+  const std::filesystem::path whole = weakly_canonical(absolute(path, ignored), ignored);
+  return {.missing = whole.empty() ? path : whole};
+}
 
 struct Output {
   const char* option;
@@ -17,13 +42,13 @@ struct Output {
 void check_suffixes(const Settings& settings, bool is_run) {
   const char* option = "--output";
   try {
-    (is_run ? check_tensors_suffix : check_graph_suffix)(settings.output);
+    check_file_name(settings.output, is_run ? FileContents::tensors : FileContents::graph);
     option = "--save-state";
-    check_tensors_suffix(settings.save_state);
+    check_file_name(settings.save_state, FileContents::tensors);
     option = "--report";
-    check_report_suffix(settings.report);
+    check_file_name(settings.report, FileContents::json);
   } catch (const Error& error) {
-    throw UsageError(fmt::format("{}: {}", option, error.message()));
+    throw UsageError(fmt::format("{}: {}", option, cause_of(error)));
   }
 }
 
@@ -31,12 +56,12 @@ void check_apart_from_inputs(const Settings& settings, const std::vector<Output>
   for (const auto& [option, named] : input_paths(settings)) {
     const bool is_state = option == std::string_view("--state");
     const bool holds_tensors = option != std::string_view("GRAPH") && option != std::string_view("--rules");
-    const std::vector<std::string> paths = holds_tensors ? files_behind(named) : std::vector{named};
+    const std::vector<std::string> paths = holds_tensors ? tensor_file_paths(named) : std::vector{named};
     const bool is_whole_state = is_state && settings.states.size() == 1 && paths.size() == 1;
     for (const std::string& path : paths) {
-      const FileIdentity input = FileIdentity::of(path, false);
+      const FileIdentity input = identity_of(path, STDIN_FILENO);
       for (const Output& output : outputs)
-        if (input.is_regular && input.missing.empty() && input == output.file &&
+        if (input.type == S_IFREG && input == output.file &&
             !(is_whole_state && output.option == std::string_view("--save-state")))
           throw UsageError(fmt::format("{} {} would overwrite {}, which is read as {}", output.option,
                                        output.path, display_name(path), option));
@@ -65,9 +90,9 @@ void check_outputs(const Settings& settings, bool is_run) {
                                      {"--report", settings.report},
                                      {"--save-state", settings.save_state}}) {
     if (path.empty()) continue;
-    const FileIdentity file = FileIdentity::of(path, true);
+    const FileIdentity file = identity_of(path, STDOUT_FILENO);
     for (const Output& earlier : outputs)
-      if (earlier.file == file && !file.is_device)
+      if (earlier.file == file && file.type != S_IFCHR)
         throw UsageError(
             fmt::format("{} {} and {} {} are the same file", earlier.option, earlier.path, option, path));
     outputs.push_back({option, path, file});
@@ -77,4 +102,10 @@ void check_outputs(const Settings& settings, bool is_run) {
   check_suffixes(settings, is_run);
 }
 
-}  // namespace braze::detail::cli
+void write_file(const std::string& path, std::string_view bytes) {
+  FileBatch batch;
+  batch.add(path, bytes);
+  batch.commit();
+}
+
+}  // namespace braze::cli

@@ -2,7 +2,7 @@
 
 #include "tools/cli/commands.h"
 
-namespace braze::detail::cli {
+namespace braze::cli {
 
 /// Throws a UsageError if the command would write over a file that it reads, write two things to one file, or
 /// write a file in another format than its name says. `--save-state` may replace the one file of `--state`.
@@ -12,4 +12,7 @@ void check_outputs(const Settings& settings, bool is_run);
 /// Every file that the options name for reading.
 std::vector<std::pair<const char*, std::string>> input_paths(const Settings& settings);
 
-}  // namespace braze::detail::cli
+/// Writes the whole file or leaves it as it was; `-` is standard output.
+void write_file(const std::string& path, std::string_view bytes);
+
+}  // namespace braze::cli

@@ -6,7 +6,7 @@
 #include <chrono>
 #include <cstdio>
 
-namespace braze::detail::cli {
+namespace braze::cli {
 
 Progress::Progress(std::string activity) : activity_(std::move(activity)) {
   if (isatty(STDERR_FILENO)) thread_ = std::thread([this] { show(); });
@@ -38,4 +38,4 @@ void Progress::show() {
   if (width > 0) std::fputs(fmt::format("\r{:{}}\r", "", width).c_str(), stderr);
 }
 
-}  // namespace braze::detail::cli
+}  // namespace braze::cli

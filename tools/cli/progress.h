@@ -6,7 +6,7 @@
 #include <string>
 #include <thread>
 
-namespace braze::detail::cli {
+namespace braze::cli {
 
 /// While it lives, says on standard error what is being done, if that is a terminal and the work is slow.
 /// The line is gone afterwards.
@@ -31,4 +31,4 @@ class Progress {
   std::thread thread_;
 };
 
-}  // namespace braze::detail::cli
+}  // namespace braze::cli

@@ -1,35 +1,38 @@
 #include "tools/cli/results.h"
 
+#include <braze/testing.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
-#include "api/testing/compare.h"
-#include "ir/base/error.h"
-#include "tools/cli/result_keys.h"
+#include "tools/cli/inputs.h"
+#include "tools/cli/text.h"
 
-namespace braze::detail::cli {
+namespace braze::cli {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-std::string element(Scalar value) {
-  return value.is_floating() ? fmt::format("{:.6g}", value.to_double()) : to_string(value);
-}
-
-std::string contents(const HostTensor& tensor) {
+template <class T>
+std::string contents(const Tensor& tensor) {
   constexpr int64_t most_listed = 8, head = 3;
-  const int64_t count = tensor.type().numel();
-  if (tensor.type().rank() == 0) return element(tensor.get(0));
+  const std::vector<T> elements = tensor.to_vector<T>();
+  const int64_t count = std::ssize(elements);
+  const auto element = [](T value) {
+    return std::is_floating_point_v<T> ? fmt::format("{:.6g}", static_cast<double>(value))
+                                       : Value(value).summary();
+  };
+  if (tensor.rank() == 0) return element(elements[0]);
   std::string text = "[";
   for (int64_t i = 0; i < (count <= most_listed ? count : head); ++i)
-    text += (i > 0 ? ", " : "") + element(tensor.get(i));
+    text += (i > 0 ? ", " : "") + element(elements[i]);
   if (count <= most_listed) return text + "]";
 
   double least = infinity, greatest = -infinity, total = 0;
   int64_t nans = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    const double value = tensor.get(i).to_double();
+  for (const T each : elements) {
+    const auto value = static_cast<double>(each);
     nans += std::isnan(value);
     if (std::isnan(value)) continue;
     least = std::min(least, value);
@@ -47,8 +50,14 @@ std::string contents(const HostTensor& tensor) {
 
 std::string summary(const Results& results) {
   std::string text;
-  for (const auto& [name, tensor, key] : results)
-    text += fmt::format("{} : {} = {}\n", with_key(name, key), to_string(tensor.type()), contents(tensor));
+  for (const auto& [name, tensor, key] : results) {
+    const ValueType type = ValueType::of(tensor);
+    const auto show = tensor.dtype() == DType::boolean ? contents<bool>
+                      : tensor.dtype() == DType::f64   ? contents<double>
+                      : is_floating(type)              ? contents<float>
+                                                       : contents<int64_t>;
+    text += fmt::format("{} : {} = {}\n", with_key(name, key), type.text(), show(tensor));
+  }
   return text;
 }
 
@@ -58,12 +67,14 @@ double compare(const Results& results, const Results& wanted, std::optional<doub
   for (const Result& want : wanted) {
     const auto got = std::find_if(results.begin(), results.end(),
                                   [&](const Result& each) { return each.name == want.name; });
-    if (got == results.end()) fail("{} has '{}', but the run gave no such result", source, want.name);
-    const Comparison found = detail::compare(got->tensor, want.tensor, {tolerance});
-    if (!found.complaint.empty()) fail("{} differs from {}: {}", want.name, source, found.complaint);
+    if (got == results.end())
+      throw error_in({}, "{} has '{}', but the run gave no such result", source, want.name);
+    const testing::Comparison found = testing::compare(got->tensor, want.tensor, {tolerance});
+    if (!found.complaint.empty())
+      throw error_in({}, "{} differs from {}: {}", want.name, source, found.complaint);
     largest = std::max(largest, found.largest_error);
   }
   return largest;
 }
 
-}  // namespace braze::detail::cli
+}  // namespace braze::cli

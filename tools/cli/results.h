@@ -1,16 +1,16 @@
 #pragma once
 
+#include <braze/tensor.h>
+
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "ir/base/host_tensor.h"
-
-namespace braze::detail::cli {
+namespace braze::cli {
 
 struct Result {
   std::string name;
-  HostTensor tensor;
+  Tensor tensor;
   std::string key = {};  ///< Under which a dict held it.
 };
 
@@ -25,4 +25,4 @@ std::string summary(const Results& results);
 double compare(const Results& results, const Results& wanted, std::optional<double> tolerance,
                const std::string& source);
 
-}  // namespace braze::detail::cli
+}  // namespace braze::cli

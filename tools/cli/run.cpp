@@ -1,135 +1,108 @@
-#include <algorithm>
-#include <cmath>
+#include <braze/runtime.h>
 
-#include "api/module/state.h"
-#include "formats/files.h"
-#include "runtime/exec/faults.h"
-#include "runtime/exec/random.h"
-#include "runtime/exec/tensor.h"
 #include "tools/cli/job.h"
+#include "tools/cli/json.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/results.h"
 #include "tools/cli/text.h"
 
-namespace braze::detail::cli {
+namespace braze::cli {
 namespace {
 
-/// One entry for each flattened result: the file's `cotangent.outN`, None for ones, or 0 to leave it out.
-std::vector<Datum> cotangents(const Job& job, Device& device) {
-  if (!job.settings.grad) return {};
-  const std::vector<int> of = job.of();
-  std::vector<Datum> weights(of.empty() && !job.inputs.has_cotangents() ? 0 : job.result_types().size());
-  for (int i = 0; i < weights.size(); ++i) {
-    if (!of.empty() && std::find(of.begin(), of.end(), i) == of.end())
-      weights[i] = Scalar(0);
-    else if (const auto given = job.inputs.tensor(fmt::format("cotangent.out{}", i)))
-      weights[i] = Tensor::from_host(*given, device);
-  }
-  return weights;
+/// Gives the names of the gradients. The inputs `cotangent.outN` weight the results.
+std::vector<std::string> differentiate(const Job& job, BoundCall& call, Device device) {
+  const std::vector<std::string> wrt = job.wrt(call);
+  const std::map<std::string, Tensor>& given = job.inputs.tensors();
+  const auto first = given.lower_bound("cotangent.");
+  std::map<int, Tensor> cotangents;
+  if (first != given.end() && first->first.starts_with("cotangent."))
+    for (int i = static_cast<int>(call.result_types().size()); i-- > 0;)
+      if (const auto found = given.find(fmt::format("cotangent.out{}", i)); found != given.end())
+        cotangents.emplace(i, found->second.to(device));
+  return call.differentiate(wrt, job.of(call), cotangents);
 }
 
-struct Execution {
+/// The results, then the inputs that were written or assigned to, then the gradients.
+Results named_results(const Job& job, const CallReport& report, const std::vector<std::string>& wrt) {
   Results results;
-  std::vector<Datum> inputs;  ///< The flattened arguments, with what the call wrote to them.
-};
-
-/// The results, then the arguments that were written or assigned to, then the gradients. With `copies` of the
-/// arguments this is the reference evaluator's second opinion, which leaves a model's state alone.
-Execution execute(const Job& job, const std::optional<std::vector<Datum>>& copies, Report& report) {
-  const Caller caller(job, copies || job.settings.interpret);
-  const Progress progress(copies || job.settings.interpret ? "evaluating" : "compiling and running");
-  const std::vector<Datum> arguments = copies ? *copies : job.arguments_on(caller.device());
-  const std::vector<Datum> inputs = flatten(arguments);  // The call may change the lists among them.
-  const std::vector<Datum> weights = cotangents(job, caller.device());
-  set_seed(job.settings.seed);
-  const ResultsAndGradients outcome = caller.call(arguments, weights, &report);
-  caller.device().synchronize();
-  throw_pending_fault(caller.device());
-  caller.announce_fallback(report);
-
-  Results results;
-  const auto add = [&](const std::string& name, const Datum& datum, const std::string& key = {}) {
-    if (datum.is_tensor()) results.push_back({name, Tensor(datum).to_host(), key});
-    if (datum.is_number())
-      results.push_back({name, HostTensor::of(datum.number(), datum.number().dtype()), key});
+  const auto add = [&](const std::string& name, const Value& value, const std::string& key = {}) {
+    using enum Value::Kind;
+    if (value.kind() == tensor) results.push_back({name, value, key});
+    if (value.kind() == boolean) results.push_back({name, Tensor::of({value.to_bool()}).view({}), key});
+    if (value.kind() == integer) results.push_back({name, Tensor::of({value.to_int()}).view({}), key});
+    if (value.kind() == real) results.push_back({name, Tensor::of({value.to_double()}).view({}), key});
   };
-  const std::vector<int> assigns = job.file.model ? job.file.entry->method.assigns : std::vector<int>();
-  const auto assigned = outcome.results.end() - job.file.keys.has_output() - std::ssize(assigns);
-  const std::vector<Datum> outputs = flatten({outcome.results.begin(), assigned});
-  const std::vector<std::string> keys = job.file.model
-                                            ? job.file.keys.of(outcome.results[0], outcome.results.back())
-                                            : std::vector<std::string>(outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) add(fmt::format("out{}", i), outputs[i], keys[i]);
-  for (size_t i = 0; i < report.written.size(); ++i)
-    if (report.written[i]) add(job.arguments.names[i], inputs[i]);
-  for (int i = 0; i < std::ssize(assigns); ++i) {
-    const std::string& name = job.file.model->archive().members[assigns[i]].name;
-    std::erase_if(results, [&](const auto& result) { return result.name == name; });
-    add(name, assigned[i]);
-  }
-  if (job.file.model && !copies)
-    job.file.model->finish(*job.file.entry, arguments, outcome.results, report.written);
-  if (job.settings.grad) {
-    const std::vector<int> wrt = job.wrt();
-    for (size_t i = 0; i < wrt.size(); ++i) add("grad." + job.arguments.names[wrt[i]], outcome.gradients[i]);
-  }
-  return {std::move(results), inputs};
+  for (size_t i = 0; i < report.results.size(); ++i)
+    add(fmt::format("out{}", i), report.results[i].value, report.results[i].name);
+  for (const auto& [name, value] : report.written) add(job.inputs.spelling(name), value);
+  for (size_t i = 0; i < wrt.size(); ++i) add("grad." + job.inputs.spelling(wrt[i]), report.gradients[i]);
+  return results;
 }
 
-NamedTensors state_after(const Job& job, const std::vector<Datum>& inputs) {
-  if (job.file.model) return job.file.model->state();
-  NamedTensors state(job.file.weights.begin(), job.file.weights.end());
-  for (size_t i = 0; i < inputs.size(); ++i)
-    if (const auto weight = state.find(job.arguments.names[i]);
-        weight != state.end() && inputs[i].is_tensor())
-      weight->second = Tensor(inputs[i]).to_host();
-  return state;
+CallReport execute(const BoundCall& call, bool interpret, uint64_t seed, Device device) {
+  const Progress progress(interpret ? "evaluating" : "compiling and running");
+  set_seed(seed);
+  CallReport report = interpret ? call.interpret() : call.run();
+  device.synchronize();
+  return report;
 }
 
 /// Without --grad, a file's gradients are not asked for.
 Results read_expected(const Settings& settings) {
-  const TensorFile file = load_tensor_file(settings.expect);
-  check_supported(file, settings.expect);
+  const TensorEntries file = load_tensor_entries(settings.expect);
+  for (const auto& [name, why] : file.unsupported)
+    throw error_in(settings.expect, "the entry '{}' {}", name, why);
   Results expected;
   for (const auto& [name, tensor] : file.tensors)
     if (settings.grad || !name.starts_with("grad."))
       expected.push_back({name.empty() ? "out0" : name, tensor});
-  if (expected.empty())
-    fail_at(in_file(display_name(settings.expect)), "the file holds no results to compare with");
+  if (expected.empty()) throw error_in(settings.expect, "the file holds no results to compare with");
   return expected;
 }
 
-std::string encode(const Results& results, const std::string& path) {
-  NamedTensors tensors;
-  for (const auto& [name, tensor, key] : results)
-    if (!tensors.emplace(name, tensor).second)
-      fail_at(in_file(path),
-              "a result and an input that was written to are both named '{}'; rename the input", name);
-  return encode_tensor_file(tensors, path);
-}
-
-std::string to_json(const Report& report) {
-  return fmt::format(R"({{"kernels": {}, "library_calls": {}, "interpreted": {}, "plans": {}, )"
-                     R"("scratch_bytes": {}, "compile_ms": {:.3f}}})"
-                     "\n",
-                     report.kernels, report.library_calls, report.interpreted, report.plans_made,
-                     report.scratch_bytes, report.compile_ms);
+void save(const Job& job, const Results& results, const CallReport& report) {
+  const Settings& settings = job.settings;
+  FileBatch files;
+  if (!settings.save_state.empty()) job.module.save_state(files, settings.save_state);
+  if (!settings.report.empty())
+    files.add(settings.report, json_line({{"kernels", report.kernels},
+                                          {"library_calls", report.library_calls},
+                                          {"interpreted", report.interpreted},
+                                          {"plans", report.plans},
+                                          {"scratch_bytes", report.scratch_bytes},
+                                          {"compile_ms", report.compile_ms}}));
+  if (!settings.output.empty()) {
+    std::map<std::string, Tensor> tensors;
+    for (const auto& [name, tensor, key] : results)
+      if (!tensors.emplace(name, tensor).second)
+        throw error_in(settings.output,
+                       "a result and an input that was written to are both named '{}'; rename the input",
+                       name);
+    save_tensors(files, settings.output, tensors);
+  }
+  files.commit();
 }
 
 }  // namespace
 
 void run(const Settings& settings) {
   if (settings.tolerance && !(*settings.tolerance >= 0)) throw UsageError("--tolerance must not be negative");
-  const Job job(settings, Need::values, Keys::kept);
+  const Device device = device_to_run(settings);
+  const OnDevice on_device(device);
+  Job job(settings, device);
+  BoundCall call(job.method, job.arguments(Need::values));
   const Results expected = settings.expect.empty() ? Results() : read_expected(settings);
-  if (!job.arguments.random.empty())
+  if (!job.inputs.random().empty())
     fmt::print(stderr, "note: random values (--seed {}) for {}\n", settings.seed,
-               joined(job.arguments.random, 8));
+               joined(job.inputs.random(), 8));
+  const std::vector<std::string> wrt =
+      settings.grad ? differentiate(job, call, device) : std::vector<std::string>();
+  prepare_to_run(settings);
 
-  Report report;
-  const auto copies = settings.verify ? std::optional(job.copied_arguments()) : std::nullopt;
-  const Execution execution = execute(job, std::nullopt, report);
-  const Results& results = execution.results;
+  const std::optional<BoundCall> reference = settings.verify ? std::optional(call.copy()) : std::nullopt;
+  const CallReport report = execute(call, settings.interpret, settings.seed, device);
+  announce_fallback(settings, report);
+  const Results results = named_results(job, report, wrt);
   // The files may be standard output itself.
   std::FILE* const terminal =
       settings.output.empty() && settings.report.empty() && settings.save_state != "-" ? stdout : stderr;
@@ -144,18 +117,10 @@ void run(const Settings& settings) {
     fmt::print(terminal, "verified {} against {}; largest error {:.2g}\n", counted(wanted.size(), "tensor"),
                source, error);
   };
-  if (Report unused; settings.verify) check(execute(job, copies, unused).results, "the reference evaluator");
+  if (reference)
+    check(named_results(job, execute(*reference, true, settings.seed, {}), wrt), "the reference evaluator");
   if (!expected.empty()) check(expected, display_name(settings.expect));
-
-  std::optional<PendingFile> output_file, report_file, state_file;
-  if (!settings.output.empty()) output_file.emplace(settings.output, encode(results, settings.output));
-  if (!settings.report.empty()) report_file.emplace(settings.report, to_json(report));
-  if (!settings.save_state.empty())
-    state_file.emplace(settings.save_state,
-                       encode_state(state_after(job, execution.inputs), settings.save_state));
-  if (state_file) state_file->commit();
-  if (report_file) report_file->commit();
-  if (output_file) output_file->commit();
+  save(job, results, report);
 }
 
-}  // namespace braze::detail::cli
+}  // namespace braze::cli

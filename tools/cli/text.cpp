@@ -1,11 +1,11 @@
 #include "tools/cli/text.h"
 
-#include <fmt/core.h>
+#include <braze/value_type.h>
 
 #include <algorithm>
 #include <cmath>
 
-namespace braze::detail::cli {
+namespace braze::cli {
 
 std::string joined(const std::vector<std::string>& words, size_t limit) {
   if (words.empty()) return "none";
@@ -35,4 +35,28 @@ std::string prefixed(std::string_view prefix, std::string_view text) {
   return lines;
 }
 
-}  // namespace braze::detail::cli
+std::string with_key(const std::string& name, const std::string& key) {
+  return key.empty() ? name : fmt::format("{} ({})", name, key);
+}
+
+std::vector<std::string> dtype_names() {
+  std::vector<std::string> names;
+  while (names.size() <= static_cast<size_t>(DType::f64))
+    names.emplace_back(dtype_name(static_cast<DType>(names.size())));
+  return names;
+}
+
+std::optional<DType> dtype_named(const std::string& name) {
+  const std::vector<std::string> names = dtype_names();
+  const auto found = std::ranges::find(names, name);
+  return found == names.end() ? std::nullopt : std::optional(static_cast<DType>(found - names.begin()));
+}
+
+std::string cause_of(const Error& error) {
+  constexpr std::string_view mark = "error: ";
+  const std::string report = error.what();
+  const size_t start = report.find(mark);
+  return start == std::string::npos ? report : report.substr(start + mark.size());
+}
+
+}  // namespace braze::cli

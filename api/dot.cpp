@@ -1,13 +1,11 @@
-#include "tools/cli/dot.h"
-
 #include <algorithm>
 #include <map>
 
+#include "api/explanation.h"
 #include "fuser/group/prepare.h"
 #include "ir/text/printer.h"
-#include "tools/cli/text.h"
 
-namespace braze::detail::cli {
+namespace braze::detail {
 namespace {
 
 /// A DOT string. Nothing in `text` can end it, or act as an escape or an entity.
@@ -138,4 +136,4 @@ std::string to_dot(const std::vector<Explanation>& pieces) {
   return drawing.text();
 }
 
-}  // namespace braze::detail::cli
+}  // namespace braze::detail

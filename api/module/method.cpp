@@ -1,0 +1,201 @@
+#include "api/module/method.h"
+
+#include <algorithm>
+
+#include "api/module/results.h"
+#include "api/trace/trace.h"
+#include "fuser/lower/specialise.h"
+#include "ir/graph/guard.h"
+#include "ir/ops/default_dtype.h"
+#include "runtime/reference/evaluator.h"
+
+namespace braze::detail::api {
+namespace {
+
+/// Whether both are the same tensors, numbers and strings.
+bool is_same(const Datum& a, const Datum& b) {
+  if (a.kind() != b.kind()) return false;
+  if (a.is_sequence()) return std::ranges::equal(a.items(), b.items(), is_same);
+  if (a.is_tensor()) return a.tensor() == b.tensor();
+  return a.is_number() ? a.number().identical(b.number()) : a.is_none() || a.string() == b.string();
+}
+
+Specialised written_out(const detail::Graph& graph, const std::vector<Datum>& examples) {
+  try {
+    return specialise(graph, examples, fold_pointwise,
+                      Trace::current().is_inner() ? Purpose::differentiate : Purpose::write_out);
+  } catch (const NeedsExecutor& stop) {
+    fail_at(stop.location(), "cannot call this graph inside jit or grad: {}", stop.message());
+  }
+}
+
+/// Adds a call of the entry's graph to the current trace, written out flat for these arguments. A trace would
+/// lose a change to a list among the members, so that is an Error.
+Expr inline_graph(const Model::Entry& entry, const std::vector<Expr>& arguments) {
+  const detail::Graph& graph = *entry.method.graph;
+  const ForkDelay delay;
+  Trace& trace = Trace::current();
+  std::vector<Datum> examples;
+  std::vector<Expr> leaves;
+  for (const Expr argument : arguments) {
+    examples.push_back(trace.example(argument));
+    for (const Expr leaf : trace.leaves(argument)) leaves.push_back(leaf);
+  }
+  std::unique_ptr<detail::Graph> marked;
+  if (const DefaultDType outer = trace.default_dtype();
+      outer.is_chosen && outer.dtype != DType::f32 && !entry.method.has_default_dtype) {
+    marked = copy_graph(graph);
+    set_default_dtype(*marked, outer.dtype);
+  }
+  const Specialised flat = written_out(marked ? *marked : graph, examples);
+  for (const int position : flat.changed_arguments)
+    if (entry.sources[position] >= 0)
+      fail_at(graph.end().location, "this method changes {}, so it cannot be called inside jit or grad",
+              entry.names[position]);
+  if ((!allows_gradients(graph) || flat.assumes_no_gradient) && allows_gradients(trace.graph()))
+    Guards(trace.graph()).against_gradients();
+  trace.require_apart(leaves, flat.guarded_disjoint);
+
+  const std::vector<Expr> results = trace.splice(*flat.graph, leaves, flat.values_read);
+  auto next = results.cbegin();
+  return trace.nest_like(as_one(flat.nesting.rebuild(std::vector<Datum>(results.size()), examples)), next);
+}
+
+/// The names of the first `count` outputs of `graph`, or of the items of the one tuple that it returns.
+std::vector<std::string> output_names(const detail::Graph& graph, size_t count) {
+  std::span<SsaValue* const> values = std::span(graph.outputs()).first(count);
+  const Node* only = count == 1 ? values[0]->node() : nullptr;
+  if (only && only->kind == kinds::tuple_construct)
+    values = only->inputs();
+  else if (count == 1 && values[0]->type.kind == Kind::tuple)
+    return {};
+  std::vector<std::string> names;
+  for (const SsaValue* value : values) {
+    const std::string name = argument_name(*value);
+    const bool is_telling = name.find_first_not_of("0123456789") != std::string::npos &&
+                            std::ranges::find(names, name) == names.end();
+    names.push_back(is_telling ? name : fmt::format("out{}", names.size()));
+  }
+  return names;
+}
+
+}  // namespace
+
+ModelMethod::ModelMethod(std::shared_ptr<Model> model, std::string name)
+    : model_(std::move(model)),
+      name_(std::move(name)),
+      only_entry_(model_->is_graph() ? model_->entry(name_) : nullptr) {
+  options = model_->options();
+  location = in_file(model_->archive().name);
+}
+
+void ModelMethod::read_names() const {
+  if (has_names_.load(std::memory_order_acquire)) return;
+  const std::scoped_lock lock(naming_);
+  if (has_names_) return;
+  const auto current = entry();
+  for (size_t i = 0; i < current->sources.size(); ++i) {
+    if (current->sources[i] != Model::Entry::argument) continue;
+    optional_inputs = current->method.defaults[inputs.size()] ? optional_inputs + 1 : 0;
+    inputs.push_back(current->names[i]);
+  }
+  outputs = output_names(*current->method.graph, current->method.result_count());
+  has_names_ = true;
+}
+
+std::optional<Value> ModelMethod::default_for(size_t position) const {
+  const std::optional<Datum> value = entry()->method.defaults.at(position);
+  return value ? std::optional(to_value(*value)) : std::nullopt;
+}
+
+std::shared_ptr<const Binding> ModelMethod::bind(Arguments& arguments) const {
+  std::shared_ptr<const Model::Entry> current = entry();
+  const bool is_flat =
+      std::ranges::count(arguments.structure, Arguments::leaf) == std::ssize(arguments.structure);
+  arguments.data = model_->with_state(*current, is_flat ? std::move(arguments.data) : arguments.nested());
+  return current;
+}
+
+std::vector<Datum> ModelMethod::run(const Binding& binding, const std::vector<Datum>& arguments,
+                                    detail::Device& device) const {
+  return model_->finish(static_cast<const Model::Entry&>(binding), binding.executor->call(arguments, device));
+}
+
+void ModelMethod::run_into(const Binding& binding, const std::vector<Datum>& arguments,
+                           std::span<const Datum> outputs, detail::Device& device) const {
+  require_no_assignment(static_cast<const Model::Entry&>(binding), "given its outputs");
+  Callable::run_into(binding, arguments, outputs, device);
+}
+
+Expr ModelMethod::trace_with(const std::vector<Expr>& arguments, const Replacements& parameters) const {
+  Trace& trace = Trace::current();
+  const auto current = entry();
+  require_no_assignment(*current, "called inside jit or grad");
+  struct Read {
+    size_t position;
+    Datum value;
+    bool is_trained;
+  };
+  std::vector<Read> reads;
+  std::vector<Expr> all;
+  for (size_t i = 0, own = 0; i < current->sources.size(); ++i) {
+    if (current->sources[i] == Model::Entry::opaque) {
+      all.emplace_back();
+    } else if (current->sources[i] == Model::Entry::argument) {
+      all.push_back(own < arguments.size() ? arguments[own] : trace.constant(*current->method.defaults[own]));
+      ++own;
+    } else {
+      const Member& member = model_->archive().members[current->sources[i]];
+      const Datum value = model_->member_for(*current, i);
+      reads.push_back({i, unflatten({value}, flatten({value}))[0], member.is_trained()});
+      all.push_back(parameters.contains(member.name) ? parameters.at(member.name)
+                    : value.is_tensor() ? trace.capture_member(value, member.name, member.is_trained())
+                                        : trace.constant(value));
+    }
+  }
+  // Another method, or the caller, may replace what this one read.
+  trace.require([model = model_, name = name_, current, reads = std::move(reads)] {
+    return (model->is_graph() || model->entry(name) == current) &&
+           std::ranges::all_of(reads, [&](const Read& read) {
+             return is_same(model->member_for(*current, read.position), read.value) &&
+                    model->archive().members[current->sources[read.position]].is_trained() == read.is_trained;
+           });
+  });
+  return inline_graph(*current, all);
+}
+
+GraphState ModelMethod::graph(Arguments&) const {
+  const auto current = entry();
+  require_no_assignment(*current, "written as a graph");
+  return with_members(*current);
+}
+
+GraphState ModelMethod::with_members(const Model::Entry& entry) const {
+  GraphState state{entry.method.graph};
+  for (size_t i = 0; i < entry.sources.size(); ++i) {
+    if (entry.sources[i] < 0) continue;
+    const Member& member = model_->archive().members[entry.sources[i]];
+    state.weights.emplace(entry.names[i], member.value);
+    if (!member.is_trained()) state.untrained.insert(entry.names[i]);
+  }
+  return state;
+}
+
+std::optional<Datum> ModelMethod::member(const std::string& name) const {
+  const int position = model_->position_of(name);
+  if (position < 0) return std::nullopt;
+  // A graph's weight may stand for a number, which has no gradient.
+  const Datum value =
+      only_entry_ ? model_->member_for(*only_entry_, std::ranges::find(only_entry_->sources, position) -
+                                                         only_entry_->sources.begin())
+                  : model_->peek(position);
+  return value.is_tensor() ? std::optional(value) : std::nullopt;
+}
+
+void ModelMethod::require_no_assignment(const Model::Entry& entry, std::string_view use) const {
+  if (!entry.method.assigns.empty())
+    fail_at(location, "{} assigns to {}, so it cannot be {}", name_,
+            model_->archive().members[entry.method.assigns[0]].name, use);
+}
+
+}  // namespace braze::detail::api
