@@ -1,67 +1,62 @@
-// Times NVRTC on the kernels of annotated graphs, beside a trivial kernel, as a Markdown table. Needs no GPU.
+// Times NVRTC on the kernels of annotated graphs, beside a trivial kernel: `bench-nvrtc GRAPH...`. It prints
+// a Markdown table, and needs no GPU.
 
-#include <algorithm>
-#include <chrono>
-#include <cstdio>
+#include <braze/braze.h>
+#include <fmt/core.h>
 
-#include "formats/files.h"
-#include "ir/text/parser.h"
-#include "runtime/compile/explain.h"
-#include "runtime/cuda/cuda.h"
-#include "runtime/exec/tensor.h"
+#include "timing.h"
 
+namespace braze::bench {
 namespace {
-
-using namespace braze::detail;
 
 constexpr int rounds = 21;
 
 struct Subject {
   std::string name;
-  std::vector<std::string> sources;
-  std::vector<double> milliseconds;
+  std::vector<GeneratedKernel> kernels;
+  std::vector<double> microseconds;
 };
 
 Subject subject_of(const std::string& path) {
-  const std::unique_ptr<Graph> graph = parse_graph(read_file(path), path);
-  std::vector<Datum> arguments;
-  for (const SsaValue* input : graph->inputs()) {
-    if (!input->type.is_complete()) fail_at(location_of(*input), "%{} needs a dtype and sizes", input->name);
-    arguments.push_back(Tensor::empty(TensorType::contiguous(input->tensor().dtype, input->tensor().sizes)));
+  const Module function = load(path);
+  const Graph graph = function.source().graph;
+  std::vector<Value> arguments;
+  for (const InputInfo& input : graph.inputs()) {
+    if (input.weight) continue;
+    const auto dtype = input.type.dtype();
+    const auto sizes = input.type.sizes();
+    if (!dtype || !sizes) throw graph.input_error(input.name, "this input needs a dtype and sizes");
+    arguments.emplace_back(Tensor::zeros(*sizes, *dtype));
   }
-  Subject subject{path.substr(path.rfind('/') + 1)};
-  for (const Explanation& piece : explain(*graph, arguments, cuda_machine))
-    for (const StepSummary& step : piece.steps)
-      for (const Kernel& kernel : step.kernels) subject.sources.push_back(cuda::source(kernel));
-  return subject;
+  return {path.substr(path.rfind('/') + 1),
+          BoundCall(function, arguments).explain(DeviceKind::cuda).kernels()};
+}
+
+void time_nvrtc(const std::vector<std::string>& paths) {
+  std::vector<Subject> subjects{{"a trivial kernel",
+                                 {{.source = R"(extern "C" __global__ void k(float* x) { *x = 1; })",
+                                   .blocks = 1,
+                                   .threads_per_block = 1}}}};
+  for (const std::string& path : paths) subjects.push_back(subject_of(path));
+  load_compiler(DeviceKind::cuda);
+  for (int round = 0; round < rounds; ++round)
+    for (Subject& subject : subjects)
+      subject.microseconds.push_back(microseconds_of([&] {
+        for (const GeneratedKernel& kernel : subject.kernels) compile_cuda(kernel, "sm_90");
+      }));
+  fmt::print("| graph | NVRTC to an sm_90 cubin (ms) | ratio |\n| --- | ---: | ---: |\n");
+  for (const Subject& subject : subjects) {
+    const double median = quantile(subject.microseconds, 0.5);
+    fmt::print("| {} | {:.1f} | {:.2f} |\n", subject.name, median / 1e3,
+               median / quantile(subjects[0].microseconds, 0.5));
+  }
 }
 
 }  // namespace
+}  // namespace braze::bench
 
 int main(int argc, char** argv) try {
-  if (argc < 2) {
-    fmt::print(stderr, "usage: bench-nvrtc GRAPH...\n");
-    return 2;
-  }
-  std::vector<Subject> subjects{
-      {"a trivial kernel", {R"(extern "C" __global__ void k(float* x) { *x = 1; })"}}};
-  for (int i = 1; i < argc; ++i) subjects.push_back(subject_of(argv[i]));
-  cuda::load_compiler();
-  for (int round = 0; round < rounds; ++round) {
-    for (Subject& subject : subjects) {
-      const auto start = std::chrono::steady_clock::now();
-      for (const std::string& source : subject.sources) cuda::compile_for(source, "sm_90");
-      const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
-      subject.milliseconds.push_back(taken.count());
-    }
-  }
-  fmt::print("| graph | NVRTC to an sm_90 cubin (ms) | ratio |\n| --- | ---: | ---: |\n");
-  for (Subject& subject : subjects) {
-    std::sort(subject.milliseconds.begin(), subject.milliseconds.end());
-    const double median = subject.milliseconds[rounds / 2];
-    fmt::print("| {} | {:.1f} | {:.2f} |\n", subject.name, median,
-               median / subjects[0].milliseconds[rounds / 2]);
-  }
+  braze::bench::time_nvrtc({argv + 1, argv + argc});
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());

@@ -3,131 +3,127 @@
 // FOLDER has graph.ir, whose annotations give the inputs' types, and the raw elements of the tensors inN
 // and cotangentN. The worker makes the first call, writes outN beside them, and describes those in a line
 // of JSON. Then it reads durations in seconds, and answers each with the microseconds of a call.
+//
+// `tools/bench versus` drives the workers of other builds too, so this protocol may only grow.
 
+#include <braze/braze.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <fstream>
 #include <iostream>
-#include <optional>
+#include <stdexcept>
+#include <utility>
 
-#include "formats/files.h"
-#include "ir/base/error.h"
-#include "ir/text/parser.h"
-#include "runtime/compile/backward_call.h"
-#include "runtime/compile/executor.h"
-#include "runtime/cpu/cpu.h"
-#include "runtime/exec/tensor.h"
+#include "timing.h"
 
-namespace braze::detail {
+namespace braze::bench {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
+/// The tensors have no gaps, so their elements are one run of memory.
+std::streamsize bytes_of(const Tensor& tensor) {
+  const DType dtype = tensor.dtype();
+  const bool is_wide = dtype == DType::f64 || dtype == DType::i64;
+  if (!is_wide && dtype != DType::f32 && dtype != DType::bf16)
+    throw std::runtime_error(fmt::format("the benchmarks have no {} tensors", dtype_name(dtype)));
+  return tensor.numel() * (is_wide ? 8 : dtype == DType::f32 ? 4 : 2);
 }
 
-std::streamsize bytes_of(const Tensor& tensor) { return tensor.numel() * size_of(tensor.dtype()); }
-
-Tensor read_tensor(const std::string& path, const TensorType& type) {
-  Tensor tensor = Tensor::empty(type);
-  if (!std::ifstream(path, std::ios::binary).read(reinterpret_cast<char*>(tensor.data()), bytes_of(tensor)))
-    fail("{} does not hold a {}", path, to_string(type));
-  return tensor;
+Tensor read_tensor(const std::string& path, DType dtype, const Shape& sizes, const Shape& strides) {
+  Tensor tensor = Tensor::empty(sizes, dtype);
+  if (!std::ifstream(path, std::ios::binary).read(static_cast<char*>(tensor.data()), bytes_of(tensor)))
+    throw std::runtime_error(fmt::format("{} does not hold {} elements", path, tensor.numel()));
+  if (tensor.strides() == strides) return tensor;
+  return Tensor::wrap(tensor.data(), dtype, sizes,
+                      {.strides = strides, .owner = std::make_shared<Tensor>(tensor)});
 }
 
 /// Returns the tensor's type as JSON.
 std::string write_tensor(const std::string& path, const Tensor& tensor) {
-  if (!std::ofstream(path, std::ios::binary).write(reinterpret_cast<char*>(tensor.data()), bytes_of(tensor)))
-    fail("cannot write {}", path);
-  return fmt::format(R"(["{}", [{}], [{}]])", short_name(tensor.dtype()), fmt::join(tensor.sizes(), ", "),
+  if (!std::ofstream(path, std::ios::binary).write(static_cast<char*>(tensor.data()), bytes_of(tensor)))
+    throw std::runtime_error("cannot write " + path);
+  return fmt::format(R"(["{}", [{}], [{}]])", dtype_name(tensor.dtype()), fmt::join(tensor.sizes(), ", "),
                      fmt::join(tensor.strides(), ", "));
 }
 
-/// As `microseconds` in timing.py, which times the peers.
-template <class Call>
-double microseconds(const Call& call, double seconds) {
-  constexpr double shortest_batch = 1e-4;
-  call();
-  std::vector<double> times;
-  const auto begin = Clock::now();
-  for (int batch = 1; times.empty() || seconds_since(begin) < seconds;) {
-    const auto start = Clock::now();
-    for (int i = 0; i < batch; ++i) call();
-    const double took = seconds_since(start);
-    times.push_back(took / batch);
-    if (took < shortest_batch) batch *= 2;
+std::vector<Value> read_arguments(const std::string& folder, const Graph& graph) {
+  std::vector<Value> arguments;
+  for (const InputInfo& input : graph.inputs()) {
+    const auto dtype = input.type.dtype();
+    const auto sizes = input.type.sizes(), strides = input.type.strides();
+    if (!dtype || !sizes || !strides)
+      throw graph.input_error(input.name, "this input needs a dtype, sizes and strides");
+    arguments.emplace_back(
+        read_tensor(fmt::format("{}/in{}", folder, arguments.size()), *dtype, *sizes, *strides));
   }
-  std::sort(times.begin(), times.end());
-  return times[times.size() / 2] * 1e6;
+  return arguments;
 }
 
-/// As the peers do before their first calls are timed.
-void compile_something_else() {
-  cpu::load_compiler();
-  const Executor sine(parse_graph("graph(%x : Tensor):\n  %y : Tensor = aten::sin(%x)\n  return (%y)\n"));
-  sine.call({Tensor::from_host(HostTensor(DType::f32, {256, 512}))});
+/// Shaped like `result`.
+Value read_cotangent(const std::string& folder, const Value& result) {
+  std::vector<Value> parts;
+  for (const Tensor part : result.flatten())
+    parts.emplace_back(read_tensor(fmt::format("{}/cotangent{}", folder, parts.size()), part.dtype(),
+                                   part.sizes(), part.strides()));
+  return result.kind() == Value::Kind::tensor ? parts[0] : Value::tuple(parts);
+}
+
+/// Describes the first call and `results`, and then times `call` for each duration that it is sent.
+template <class Call>
+void answer(const std::string& folder, double first_call_us, Value results, const Call& call) {
+  std::vector<std::string> types;
+  for (const Tensor result : std::exchange(results, {}).flatten())
+    types.push_back(write_tensor(fmt::format("{}/out{}", folder, types.size()), result));
+  fmt::print("{{\"first_call_ms\": {:.3f}, \"results\": [{}]}}\n", first_call_us / 1e3,
+             fmt::join(types, ", "));
+  for (double seconds = 0; std::fflush(stdout) == 0 && std::cin >> seconds;)
+    fmt::print("{:.4f}\n", microseconds_each(call, seconds));
 }
 
 void serve(const std::vector<std::string>& words) {
-  if (words.size() < 2) fail("usage: bench-worker FOLDER THREADS [gradients [two-calls]] [keep-float]");
-  const auto path = [&](std::string_view stem, size_t i) {
-    return fmt::format("{}/{}{}", words[0], stem, i);
-  };
-  const bool gradients = std::ranges::count(words, "gradients") != 0;
-  cpu::set_threads(std::stoi(words[1]));
-  compile_something_else();
-  const Executor function(parse_graph(read_file(words[0] + "/graph.ir")),
-                          {.keep_float = std::ranges::count(words, "keep-float") != 0});
+  if (words.size() < 2)
+    throw std::runtime_error("usage: bench-worker FOLDER THREADS [gradients [two-calls]] [keep-float]");
+  const auto has = [&](std::string_view flag) { return std::ranges::count(words, flag) != 0; };
+  const std::string& folder = words[0];
+  set_threads(std::stoi(words[1]));
+  // The peers also compile something else before their first calls are timed.
+  jit([](Expr x) { return sin(x); })(Tensor::zeros({256, 512}));
 
-  std::vector<Datum> arguments, cotangents;
-  std::vector<int> wrt;
-  for (const SsaValue* input : function.graph().inputs()) {
-    wrt.push_back(static_cast<int>(arguments.size()));
-    arguments.push_back(read_tensor(path("in", arguments.size()), input->type.tensor));
-  }
-  Report report;
-  const auto start = Clock::now();
-  std::vector<Datum> results = flatten(function.call(arguments, cpu_device(), &report));
-  const double first_call = seconds_since(start);
-  const bool phases = std::ranges::count(words, "two-calls") != 0;
-  const auto both_ways = [&](Report* counts = nullptr) -> ResultsAndGradients {
-    if (!phases) return function.call_with_gradients(arguments, wrt, cotangents, cpu_device(), counts);
-    std::vector<Datum> first;
-    const BackwardCall backward = function.call_forward(arguments, wrt, first, cpu_device(), counts);
-    return {first, backward.run(cotangents, counts)};
-  };
-  if (gradients) {
-    for (const Datum& result : results)
-      cotangents.push_back(read_tensor(path("cotangent", cotangents.size()), Tensor(result).type()));
-    const ResultsAndGradients both = both_ways(&(report = {}));
-    results = flatten(both.results);
-    results.insert(results.end(), both.gradients.begin(), both.gradients.end());
-  }
+  const Module function = load(folder + "/graph.ir", {}, {.keep_float = has("keep-float")});
+  std::vector<Value> arguments = read_arguments(folder, function.source().graph);
+  const auto forward = [&] { return function.call(arguments); };
+  Value result;
+  const double first_call_us = microseconds_of([&] { result = forward(); });
+  if (!has("gradients")) return answer(folder, first_call_us, std::move(result), forward);
 
-  std::vector<std::string> types;
-  for (const Datum& result : results)
-    types.push_back(write_tensor(path("out", types.size()), Tensor(result)));
-  results.clear();
-  fmt::print(R"({{"first_call_ms": {:.3f}, "kernels": {}, "results": [{}]}})"
-             "\n",
-             first_call * 1e3, report.kernels, fmt::join(types, ", "));
-  const auto forward = [&] { function.call(arguments); };
-  for (double seconds = 0; std::fflush(stdout) == 0 && std::cin >> seconds;)
-    fmt::print("{:.4f}\n", gradients ? microseconds(both_ways, seconds) : microseconds(forward, seconds));
+  const Value cotangent = read_cotangent(folder, std::exchange(result, {}));
+  std::vector<Input> wrt;
+  while (wrt.size() < arguments.size()) wrt.emplace_back(static_cast<int>(wrt.size()));
+  if (has("two-calls")) {
+    const WithPullback with_pullback = pullback(function, wrt);
+    const auto two_calls = [&] {
+      auto [value, backward] = with_pullback.call(arguments);
+      return std::pair(std::move(value), backward(cotangent));
+    };
+    const auto as_tuple = [](const std::pair<Value, Value>& both) {
+      return Value::tuple({both.first, both.second});
+    };
+    Value results = as_tuple(two_calls());
+    return answer(folder, first_call_us, std::move(results), two_calls);
+  }
+  const Function with_gradients = vjp(function, wrt);
+  arguments.push_back(cotangent);
+  const auto one_call = [&] { return with_gradients.call(arguments); };
+  answer(folder, first_call_us, one_call(), one_call);
 }
 
 }  // namespace
-}  // namespace braze::detail
+}  // namespace braze::bench
 
-int main(int argc, char** argv) {
-  try {
-    braze::detail::serve({argv + 1, argv + argc});
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "%s\n", error.what());
-    return 1;
-  }
+int main(int argc, char** argv) try {
+  braze::bench::serve({argv + 1, argv + argc});
+  return 0;
+} catch (const std::exception& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  return 1;
 }
