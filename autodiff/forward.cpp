@@ -49,8 +49,9 @@ std::vector<Expr> tangents(Builder& builder, const std::vector<Expr>& outputs, c
     placeholders.push_back(builder.primitive(Prim::clone, {zeros_like(output).value()},
                                              TensorType::contiguous(output.dtype(), output.sizes())));
   }
-  const std::vector<Expr> pulled = gradients(builder, moving, placeholders, wrt, first);
-  const std::vector<Expr> pushed = gradients(builder, pulled, directions, placeholders, first);
+  const std::vector<Expr> pulled = gradients(builder, moving, placeholders, wrt, first, NoGrad::ignore);
+  const std::vector<Expr> pushed =
+      gradients(builder, pulled, directions, placeholders, first, NoGrad::ignore);
   remove_dependents(builder.nodes_from(first), placeholders, pushed);
 
   // The second pass named its values after gradients of gradients, which would mislead.

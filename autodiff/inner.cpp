@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "autodiff/reverse.h"
+#include "autodiff/derivative.h"
 #include "ir/ops/builder/structure.h"
 #include "ir/ops/inner_gradients.h"
 
@@ -26,10 +26,10 @@ void expand(Graph& graph, const std::vector<Node*>& nodes) {
     cotangents.push_back(given.is_tensor() ? given : full(builder, output.sizes(), 1, output.dtype()));
   }
   for (const Node* node : nodes) inputs.push_back(builder.wrap(node->input(0)));
-  const std::vector<Expr> found = gradients(builder, outputs, cotangents, inputs);
+  const std::vector<Expr> found = differentiate(builder, Mode::reverse, outputs, inputs, cotangents);
   for (size_t i = 0; i < nodes.size(); ++i) {
     SsaValue* placeholder = nodes[i]->output();
-    const Expr own = clone(found[i] ? found[i] : zeros_like(inputs[i]), placeholder->tensor().strides);
+    const Expr own = clone(found[i], placeholder->tensor().strides);
     placeholder->replace_all_uses_with(own.value());
   }
   for (Node* node : nodes) node->destroy();

@@ -10,6 +10,7 @@
 #include "ir/ops/builder/indexing.h"
 #include "ir/ops/builder/math.h"
 #include "ir/ops/builder/structure.h"
+#include "ir/ops/inner_gradients.h"
 
 namespace braze::detail {
 namespace {
@@ -93,8 +94,8 @@ bool can_carry_gradient(const Type& type) {
 
 class BackwardPass {
  public:
-  BackwardPass(Builder& builder, const std::vector<Expr>& wrt, Node* first)
-      : builder_(builder), first_new_id_(builder.graph().id_limit()) {
+  BackwardPass(Builder& builder, const std::vector<Expr>& wrt, Node* first, NoGrad no_grad)
+      : builder_(builder), no_grad_(no_grad), first_new_id_(builder.graph().id_limit()) {
     for (const Expr& x : wrt)
       if (can_carry_gradient(x.value()->type)) active_.insert(x.value());
     for (const Node* node : builder.nodes_from(first)) {
@@ -127,7 +128,13 @@ class BackwardPass {
   }
 
  private:
+  bool is_ignored_mark(const Node& node) const {
+    return no_grad_ == NoGrad::ignore &&
+           (node.kind == kinds::no_grad || node.kind == kinds::with_reverse_gradient);
+  }
+
   bool reads_active(const Node& node) const {
+    if (is_ignored_mark(node)) return active_.contains(node.input(0));
     if (node.prim == Prim::detach) return false;
     if (node.prim == Prim::with_gradient && !has_backward(node)) return active_.contains(node.input(1));
     for (const SsaValue* input : node.inputs())
@@ -155,6 +162,9 @@ class BackwardPass {
     const Expr grad = gradient(node.output());
     if (!grad || grad.numel() == 0) return;
     met_gradient_ = true;
+    // A tangent that is computed under no_grad has no gradient either, so it gets the mark too.
+    if (is_ignored_mark(node))
+      return sums_[node.input(0)].add(node.prim == Prim::detach ? builder_.copy(node, {grad.value()}) : grad);
     if (node.prim == Prim::slice && node.int_argument(4) == 1) {
       sums_[node.input(0)].add_slice(node.int_argument(1), node.int_argument(2), grad);
       return;
@@ -171,6 +181,7 @@ class BackwardPass {
   }
 
   Builder& builder_;
+  NoGrad no_grad_;
   int first_new_id_;
   std::unordered_set<const SsaValue*> active_;  ///< The values that vary with `wrt`.
   std::unordered_map<const SsaValue*, Accumulator> sums_;
@@ -181,11 +192,12 @@ class BackwardPass {
 }  // namespace
 
 std::vector<Expr> gradients(Builder& builder, const std::vector<Expr>& outputs,
-                            const std::vector<Expr>& cotangents, const std::vector<Expr>& wrt, Node* first) {
+                            const std::vector<Expr>& cotangents, const std::vector<Expr>& wrt, Node* first,
+                            NoGrad no_grad) {
   if (cotangents.size() != outputs.size())
     fail("got {} cotangents for {} outputs", cotangents.size(), outputs.size());
   const Location callers = builder.location;
-  BackwardPass pass(builder, wrt, first);
+  BackwardPass pass(builder, wrt, first, no_grad);
   for (size_t i = 0; i < outputs.size(); ++i) pass.seed(outputs[i], cotangents[i]);
   pass.run();
   std::vector<Expr> results;

@@ -57,6 +57,13 @@ std::string head_of(const std::string& path) {
 
 }  // namespace
 
+std::string Blob::contents() const {
+  std::string all;
+  all.reserve(bytes);
+  read([&](size_t, std::string_view piece) { all += piece; });
+  return all;
+}
+
 StoredTensor::StoredTensor(std::shared_ptr<const Blob> storage, TensorType type, int64_t start)
     : blob(std::move(storage)), layout(std::move(type)), offset(start) {
   check_sizes(layout.sizes);

@@ -22,6 +22,8 @@ struct Blob {
   size_t bytes = 0;
   /// Hands over all the bytes, in order. Throws an Error that names the entry if it is corrupt.
   std::function<void(const Sink&)> read;
+
+  std::string contents() const;
 };
 
 /// A strided view that lies within its blob. Every tensor of an Archive that has just been read is one.
@@ -114,8 +116,9 @@ class Archive {
 
 /// Whether a file that starts with these bytes is a zip file or a bare pickle, as PyTorch's files are.
 bool is_archive(std::string_view head);
-/// The same for a regular file; false for anything else, or if it cannot be read. Also true of what was meant
-/// to be one, so that open_archive explains it: a Git LFS pointer, or other binary data named .pt or .pt2.
+/// Whether `path` is a regular file that can be read and starts as an archive does. Also true of what was
+/// meant to be one, so that open_archive explains it: a Git LFS pointer, or other binary data named .pt or
+/// .pt2.
 bool is_archive_file(const std::string& path);
 
 /// Reads everything but the tensors' data; the file stays open for as long as a Blob lives. Throws an Error

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "formats/tensor_bytes.h"
+#include "ir/base/located.h"
 #include "ir/text/tokens.h"
 
 namespace braze::detail {
@@ -113,23 +114,19 @@ HostTensor from_fortran_order(const HostTensor& stored) {
 bool is_npy(std::string_view bytes) { return bytes.starts_with(npy_magic); }
 
 HostTensor parse_npy(std::string_view bytes, const std::string& name) {
-  try {
+  return located_at(in_file(name), [&] {
     const Header header = parse_header(take_header(bytes));
     HostTensor tensor = tensor_from_bytes(dtype_of(*header.descr), *header.shape, bytes);
     if (header.descr->starts_with('>')) swap_bytes(tensor);
     return *header.fortran_order ? from_fortran_order(tensor) : tensor;
-  } catch (const Error& error) {
-    throw Error(error.message(), in_file(name));
-  }
+  });
 }
 
 std::optional<std::string> foreign_npy_dtype(std::string_view bytes, const std::string& name) {
-  try {
+  return located_at(in_file(name), [&] {
     const Header header = parse_header(take_header(bytes));
     return find_dtype(*header.descr) ? std::nullopt : header.descr;
-  } catch (const Error& error) {
-    throw Error(error.message(), in_file(name));
-  }
+  });
 }
 
 std::string encode_npy(const HostTensor& tensor) {

@@ -10,6 +10,7 @@
 #include "formats/tensor_bytes.h"
 #include "ir/base/error.h"
 #include "ir/base/limits.h"
+#include "ir/base/located.h"
 
 namespace braze::detail {
 namespace {
@@ -111,11 +112,7 @@ Safetensors parse(std::string_view bytes) {
 }  // namespace
 
 Safetensors parse_safetensors(std::string_view bytes, const std::string& name) {
-  try {
-    return parse(bytes);
-  } catch (const Error& error) {
-    throw Error(error.message(), in_file(name));
-  }
+  return located_at(in_file(name), [&] { return parse(bytes); });
 }
 
 Safetensors load_safetensors(const std::string& path) {

@@ -13,7 +13,7 @@ namespace braze::detail {
 /// A tensor that holds a copy of `bytes`, with every true bool made 1. Throws an Error, before it
 /// allocates, if the sizes are impossible or need another number of bytes.
 HostTensor tensor_from_bytes(DType dtype, const Shape& sizes, std::string_view bytes);
-/// As tensor_from_bytes, for elements that lie at the strides of `layout` from `first`.
+/// A contiguous copy of the elements that lie at the strides of `layout` from `first`.
 HostTensor tensor_from_strided(const TensorType& layout, const char* first);
 std::string_view bytes_of(const HostTensor& tensor);
 

@@ -2,9 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
-#include <charconv>
-#include <filesystem>
 #include <tuple>
 
 #include "formats/files.h"
@@ -14,23 +11,18 @@
 #include "formats/tensor_bytes.h"
 #include "formats/torch/pickled_tensors.h"
 #include "ir/base/limits.h"
+#include "ir/base/located.h"
 
 namespace braze::detail {
 namespace {
 
 constexpr std::string_view npy_suffix = ".npy";
 
-std::string contents_of(const Blob& blob) {
-  std::string bytes;
-  blob.read([&](size_t, std::string_view piece) { bytes += piece; });
-  return bytes;
-}
-
 TensorFile read_npz(torch::Zip& zip) {
   TensorFile file;
   for (const std::string& entry : zip.list({})) {
     const std::string name = entry.substr(0, entry.size() - npy_suffix.size());
-    const std::string bytes = contents_of(*zip.blob(entry)), path = zip.name() + "/" + entry;
+    const std::string bytes = zip.blob(entry)->contents(), path = zip.name() + "/" + entry;
     if (const std::optional<std::string> dtype = foreign_npy_dtype(bytes, path))
       file.unsupported.emplace(name, fmt::format("has the dtype {:.40}, which is not supported", *dtype));
     else
@@ -45,9 +37,10 @@ bool is_extra_state(const std::string& name) {
 }
 
 TensorFile read_checkpoint(torch::Zip& zip) {
-  TensorFile file;
+  const torch::SavedDict dict = torch::read_saved_tensors(zip);
+  TensorFile file{.is_whole_state = dict.is_state_dict};
   std::map<const Blob*, std::vector<std::pair<std::string, Datum>>> by_storage;
-  for (auto& [name, saved] : torch::read_saved_tensors(zip)) {
+  for (const auto& [name, saved] : dict.tensors) {
     if (saved.problem.empty())
       by_storage[StoredTensor::of(saved.tensor).blob.get()].emplace_back(name, saved.tensor);
     else if (!is_extra_state(name))
@@ -55,7 +48,7 @@ TensorFile read_checkpoint(torch::Zip& zip) {
   }
   uint64_t allowance = limits::free_expansion_bytes;  // An expanded view takes more room as a copy.
   for (const auto& [blob, tensors] : by_storage) {
-    const std::string bytes = contents_of(*blob);
+    const std::string bytes = blob->contents();
     std::map<std::tuple<DType, int64_t, Shape, Shape>, HostTensor> copies;  // Tied tensors share one.
     allowance += limits::expansion_ratio * bytes.size();
     for (const auto& [name, tensor] : tensors) {
@@ -129,40 +122,14 @@ void add_shard(TensorFile& all, TensorFile shard, const std::string& path) {
         !is_new && !earlier->second.identical(tensor))
       fail_at(in_file(display_name(path)), "'{}' is in an earlier file too, with other values", name);
   all.unsupported.merge(shard.unsupported);
-}
-
-bool lacks_numbered_shard(const std::set<std::string>& files) {
-  constexpr std::string_view middle = "-of-";
-  std::map<std::pair<std::string, int>, int> counts;  // By what precedes the number, and the total.
-  for (const std::string& file : files) {
-    const std::string name = file.substr(folder_of(file).size());
-    const size_t at = name.rfind(middle);
-    if (at == std::string::npos) continue;
-    const size_t number = name.substr(0, at).find_last_not_of("0123456789") + 1;
-    int total = 0;
-    std::from_chars(name.data() + at + middle.size(), name.data() + name.size(), total);
-    if (number < at) ++counts[{name.substr(0, number), total}];
-  }
-  return std::ranges::any_of(counts, [](const auto& kind) { return kind.second < kind.first.second; });
-}
-
-/// The indexes in `folder`, which is as folder_of gives it.
-std::vector<std::string> indexes_in(const std::string& folder) {
-  std::vector<std::string> indexes;
-  std::error_code error, ignored;
-  for (std::filesystem::directory_iterator entry(folder + ".", error), end; !error && entry != end;
-       entry.increment(error))
-    if (const std::string name = entry->path().filename();
-        has_suffix(name, ".index.json") && entry->is_regular_file(ignored))
-      indexes.push_back(folder + name);
-  return indexes;
+  all.is_whole_state |= shard.is_whole_state;
 }
 
 }  // namespace
 
 TensorFile load_tensor_file(const std::string& path) {
   if (!is_index(path)) return read_single_file(path);
-  TensorFile all;
+  TensorFile all{.is_whole_state = true};
   for (const auto& [shard_path, names] : read_index(path)) {
     TensorFile shard = read_single_file(shard_path);
     for (const std::string& name : names)
@@ -209,31 +176,9 @@ std::vector<std::string> files_behind(const std::string& path) {
   return files;
 }
 
-AbsentShards absent_shards(const std::vector<std::string>& paths) {
-  std::set<std::string> files, folders;
-  for (const std::string& path : paths) {
-    for (const std::string& file : files_behind(path)) files.insert(file);
-    if (!is_index(path) && path != "-") folders.insert(folder_of(path));
-  }
-  AbsentShards absent{lacks_numbered_shard(files)};
-  const auto is_given = [&](const auto& shard) { return files.contains(shard.first); };
-  for (const std::string& folder : folders)
-    for (const std::string& index : indexes_in(folder)) {
-      try {
-        const auto shards = read_index(index);
-        if (std::ranges::none_of(shards, is_given)) continue;
-        for (const auto& shard : shards)
-          if (!is_given(shard)) absent.entries.insert(shard.second.begin(), shard.second.end());
-      } catch (const Error&) {
-        continue;  // Nobody asked for this file, so it may be anything.
-      }
-    }
-  return absent;
-}
-
 std::string encode_tensor_file(const NamedTensors& tensors, const std::string& path) {
   check_tensors_suffix(path);
-  try {
+  return located_at(in_file(path), [&] {
     if (has_suffix(path, npy_suffix)) {
       if (tensors.size() == 1) return encode_npy(tensors.begin()->second);
       fail("a .npy file holds one tensor, but there are {}; use .safetensors or .npz", tensors.size());
@@ -245,9 +190,7 @@ std::string encode_tensor_file(const NamedTensors& tensors, const std::string& p
       entries.emplace(name + std::string(npy_suffix), encode_npy(tensor));
     }
     return torch::encode_zip(entries);
-  } catch (const Error& error) {
-    throw Error(error.message(), in_file(path));
-  }
+  });
 }
 
 }  // namespace braze::detail

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -20,12 +19,15 @@ struct TensorFile {
   /// The entries that braze cannot hold, each with why: "has the dtype U16, which is not supported". Only
   /// using one is an error.
   std::map<std::string, std::string> unsupported;
+  /// Whether it shows that it is all of a state and no shard: an index, or the very dict that `state_dict()`
+  /// gave.
+  bool is_whole_state = false;
 };
 
 /// Reads safetensors, `.npy`, `.npz` or what torch.save wrote. A path that ends in `.json` is an index, and
 /// gives all that its shards hold.
 TensorFile load_tensor_file(const std::string& path);
-/// As load_tensor_file, but each tensor must have a name.
+/// Reads a file of tensors, each of which must have a name.
 TensorFile load_named_tensors(const std::string& path);
 /// Several files as one. A name that is in two of them must have one value.
 TensorFile load_shards(const std::vector<std::string>& paths);
@@ -36,13 +38,6 @@ void check_supported(const TensorFile& file, const std::string& path);
 
 /// The files that reading `path` would open: itself, and an index's shards.
 std::vector<std::string> files_behind(const std::string& path);
-
-/// What shows that some files are only a part of a state.
-struct AbsentShards {
-  bool are_numbered = false;      ///< A name has `-00001-of-00002` in it, and not all of its kind are there.
-  std::set<std::string> entries;  ///< Of the shards that are not there, by an index beside one that is.
-};
-AbsentShards absent_shards(const std::vector<std::string>& paths);
 
 /// The bytes for the file `path`: `.npz`, `.npy` for a single tensor, or else safetensors.
 std::string encode_tensor_file(const NamedTensors& tensors, const std::string& path);

@@ -7,6 +7,7 @@
 #include "api/module/state_values.h"
 #include "formats/files.h"
 #include "formats/suffixes.h"
+#include "ir/base/located.h"
 #include "ir/base/spelling.h"
 #include "runtime/reference/elements.h"
 
@@ -46,8 +47,11 @@ bool fits_shared_elements(const TensorType& layout, const HostTensor& contents) 
 /// Checks all of a state, and only then changes the members.
 class StateLoader {
  public:
-  StateLoader(std::vector<Member>& members, Device& device, NamedTensors entries, AbsentShards absent)
-      : members_(members), device_(device), entries_(std::move(entries)), absent_(std::move(absent)) {
+  StateLoader(std::vector<Member>& members, Device& device, TensorFile file)
+      : members_(members),
+        device_(device),
+        entries_(std::move(file.tensors)),
+        is_whole_(file.is_whole_state && !entries_.empty()) {
     for (size_t i = 0; i < members.size(); ++i) {
       positions_.emplace(members[i].name, i);
       for (const std::string& alias : members[i].aliases) positions_.emplace(alias, i);
@@ -55,7 +59,6 @@ class StateLoader {
   }
 
   LoadedState run(bool allow_missing) && {
-    const bool is_empty = entries_.empty();
     for (auto& [name, value] : take_described_values(entries_, members_, device_)) {
       const Member& member = members_[find(name)];
       if (member.role != Role::attribute && !member.is_assigned)
@@ -70,7 +73,7 @@ class StateLoader {
         fail("{} is tied to another entry of other values", name);
     for (const auto& [member, tensor] : given)
       if (!replacements_.contains(member)) prepare(member, *tensor);
-    LoadedState outcome{find_kept(allow_missing, is_empty)};
+    LoadedState outcome{find_kept(allow_missing)};
 
     for (const auto& [member, contents] : contents_) overwrite(Tensor(members_[member].value), contents);
     for (auto& [member, value] : replacements_) {
@@ -131,35 +134,36 @@ class StateLoader {
     });
   }
 
-  bool may_be_in_absent_shard(const Member& member) const {
-    const auto is_listed = [&](const std::string& name) { return absent_.entries.contains(name); };
-    return absent_.are_numbered || is_listed(member.name) || std::ranges::any_of(member.aliases, is_listed);
-  }
-
-  std::vector<std::string> find_kept(bool allow_missing, bool is_empty) const {
-    std::vector<std::string> kept, missing;
+  std::vector<std::string> find_kept(bool allow_missing) const {
+    std::vector<std::string> kept;
+    std::vector<const Member*> missing;
     for (size_t i = 0; i < members_.size(); ++i) {
       const Member& member = members_[i];
       if (!is_in_state_dict(member) || contents_.contains(i) || replacements_.contains(i) ||
           !member.value.is_tensor() || is_covered(Tensor(member.value)))
         continue;
       kept.push_back(member.name);
-      // Where the archive does not say, a buffer that never changes may be one that PyTorch leaves out.
-      const bool may_be_left_out =
-          !is_empty && !member.is_written && !member.is_assigned && !may_be_in_absent_shard(member);
-      if (member.role == Role::parameter || member.persistent.value_or(!may_be_left_out))
-        missing.push_back(member.name);
+      // A .pt does not say which buffers are persistent, so only a whole state shows that one is not.
+      const bool is_left_out = is_whole_ && !member.is_written && !member.is_assigned;
+      if (member.role == Role::parameter || member.persistent.value_or(!is_left_out))
+        missing.push_back(&member);
     }
-    if (!missing.empty() && !allow_missing)
-      fail("there is no entry for {}{}; give every shard, or allow missing entries", missing[0],
-           missing.size() == 1 ? "" : fmt::format(", nor for {} more", missing.size() - 1));
-    return kept;
+    if (missing.empty() || allow_missing) return kept;
+    const auto certain = std::ranges::find_if(
+        missing, [](const Member* m) { return m->role == Role::parameter || m->persistent; });
+    const bool is_certain = certain != missing.end();
+    fail("there is no entry for {}{}; give every shard, or allow missing entries{}",
+         (is_certain ? *certain : missing[0])->name,
+         missing.size() == 1 ? "" : fmt::format(", nor for {} more", missing.size() - 1),
+         is_certain
+             ? ""
+             : ". Only buffers are missing, and a .pt does not record which of them are not persistent");
   }
 
   std::vector<Member>& members_;
   Device& device_;
   NamedTensors entries_;
-  AbsentShards absent_;
+  bool is_whole_;
   std::map<std::string, size_t> positions_;
   std::map<size_t, HostTensor> contents_;
   std::map<size_t, Datum> replacements_;
@@ -198,12 +202,8 @@ LoadedState load_state(std::vector<Member>& members, Device& device, const std::
   for (const auto& [name, why] : file.unsupported)
     fail_at(in_file(names), "the entry '{}' {}{}", name, why,
             why.ends_with("not a tensor") ? inner_dict_advice : "");
-  try {
-    return StateLoader(members, device, std::move(file.tensors), absent_shards(paths)).run(allow_missing);
-  } catch (const Error& error) {
-    if (error.located()) throw;
-    throw Error(error.message(), in_file(names));
-  }
+  return located_at(in_file(names),
+                    [&] { return StateLoader(members, device, std::move(file)).run(allow_missing); });
 }
 
 HostTensor cast_on_host(const HostTensor& tensor, DType dtype) {

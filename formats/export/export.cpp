@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
+#include <set>
 #include <tuple>
+#include <utility>
 
 #include "formats/export/graph.h"
 #include "formats/export/result_keys.h"
@@ -102,14 +104,29 @@ class ExportArchive final : public Archive {
   void read_program(Zip& zip, const std::string& entry, ReadTensors read_tensors) {
     with_json(zip, entry, [&](const Json& program) {
       check_version(program);
-      for (const Json& spec : array(program.at("graph_module").at("signature").at("input_specs")))
-        if (const auto buffer = spec.find("buffer"); buffer != spec.end())
-          buffer_persists_[buffer->at("buffer_name").get<std::string>()] =
-              buffer->at("persistent").get<bool>();
+      read_signature(program.at("graph_module"));
       read_tensors();
       forward_ = convert_program(program, members, zip.name() + "/" + entry);
       forward_.result_keys = result_keys(program);
     });
+  }
+
+  void read_signature(const Json& module) {
+    const Json& graph = module.at("graph");
+    std::set<std::string> used;
+    const auto note = [&](const Json& argument) {
+      std::ranges::move(tensors_in(argument), std::inserter(used, used.end()));
+    };
+    for (const Json& output : array(graph.at("outputs"))) note(output);
+    for (const Json& node : array(graph.at("nodes")))
+      for (const Json& input : array(node.at("inputs"))) note(input.at("arg"));
+    for (const Json& spec : array(module.at("signature").at("input_specs"))) {
+      if (const auto buffer = spec.find("buffer"); buffer != spec.end())
+        buffer_persists_[buffer->at("buffer_name").get<std::string>()] = buffer->at("persistent").get<bool>();
+      if (const auto found = spec.find("parameter");
+          found != spec.end() && used.contains(found->at("arg").at("name").get<std::string>()))
+        used_parameters_.insert(found->at("parameter_name").get<std::string>());
+    }
   }
 
   void check_version(const Json& program) {
@@ -125,10 +142,7 @@ class ExportArchive final : public Archive {
   void read_pickled(Zip& zip, const std::string& entry, Role role) {
     const std::shared_ptr<const Blob> blob = zip.blob(entry);
     if (blob->bytes == 0) return;
-    std::string bytes;
-    bytes.reserve(blob->bytes);
-    blob->read([&](size_t, std::string_view piece) { bytes += piece; });
-    auto tensors = read_saved_tensors(*Zip::parse(std::move(bytes), zip.name() + "/" + entry));
+    auto tensors = read_saved_tensors(*Zip::parse(blob->contents(), zip.name() + "/" + entry)).tensors;
     // As in the later layout, so that a tied parameter has the same first name in both.
     std::ranges::sort(tensors, {}, [](const auto& named) -> const std::string& { return named.first; });
     for (const auto& [key, saved] : tensors) {
@@ -167,13 +181,14 @@ class ExportArchive final : public Archive {
   void add_tensor(const std::string& key, const Datum& tensor, Role role, bool requires_grad) {
     Member member{.name = key, .role = role, .value = tensor, .requires_grad = requires_grad};
     if (role == Role::parameter) {
-      // The file does not say which names are one parameter, but a frozen and a trained one cannot be.
+      // The file does not say which names are one parameter, but export uses only one name of each.
       const StoredTensor& stored = StoredTensor::of(tensor);
-      const auto [earlier, is_new] =
-          parameters_.emplace(std::tuple(stored.blob.get(), stored.offset, stored.layout.sizes,
-                                         stored.layout.strides, requires_grad),
-                              members.size());
-      if (!is_new) return members[earlier->second].aliases.push_back(key);
+      const auto [earlier, is_new] = parameters_.try_emplace(
+          {stored.blob.get(), stored.offset, stored.layout.sizes, stored.layout.strides, requires_grad},
+          members.size(), false);
+      auto& [first, is_used] = earlier->second;
+      const bool is_another = used_parameters_.contains(key) && std::exchange(is_used, true);
+      if (!is_new && !is_another) return members[first].aliases.push_back(key);
     } else if (const auto buffer = buffer_persists_.find(key); buffer != buffer_persists_.end()) {
       member.role = Role::buffer;
       member.persistent = buffer->second;
@@ -184,7 +199,9 @@ class ExportArchive final : public Archive {
   }
 
   std::map<std::string, bool> buffer_persists_;
-  std::map<std::tuple<const Blob*, int64_t, Shape, Shape, bool>, size_t> parameters_;
+  std::set<std::string> used_parameters_;
+  /// For a layout and `requires_grad`: the first member with them, and whether the graph uses a name of it.
+  std::map<std::tuple<const Blob*, int64_t, Shape, Shape, bool>, std::pair<size_t, bool>> parameters_;
   Method forward_;
 };
 

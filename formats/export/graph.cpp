@@ -1,15 +1,14 @@
 #include "formats/export/graph.h"
 
 #include <algorithm>
-#include <array>
 #include <limits>
 #include <utility>
 
 #include "formats/export/checks.h"
 #include "formats/export/nodes.h"
 #include "formats/torch/readers.h"
-#include "formats/torch/static_types.h"
 #include "ir/base/limits.h"
+#include "ir/base/located.h"
 #include "ir/graph/guard.h"
 
 namespace braze::detail::torch {
@@ -228,12 +227,7 @@ class Converter {
   /// Gives the graph's outputs.
   std::vector<Term> convert_nodes(const Json& graph, Scope& scope) {
     for (const Json& node : array(graph.at("nodes"))) {
-      try {
-        convert_node(graph, node, scope);
-      } catch (const Error& error) {
-        if (error.located()) throw;
-        throw Error(error.message(), emitter_.location);
-      }
+      located_at(emitter_.location, [&] { convert_node(graph, node, scope); });
     }
     std::vector<Term> outputs;
     for (const Json& output : array(graph.at("outputs"))) outputs.push_back(convert(output, scope));
@@ -377,29 +371,15 @@ class Converter {
             "casts, before saving it");
       return call_at(4);
     }
-    if (name == "cond")
-      return branch(convert(input(0), scope), {&input(1), &input(2)}, operands(input(3), scope));
+    if (name == "cond") {
+      const Term condition = convert(input(0), scope);
+      const std::vector<Term> given = operands(input(3), scope);
+      return emitter_.branch(condition, [&](bool taken) { return call_graph(input(taken ? 1 : 2), given); });
+    }
     if (name == "while_loop")
       return loop(input(0), input(1), operands(input(2), scope), operands(input(3), scope));
     const Term results = emitter_.op("higher_order::" + name, {}, std::max<size_t>(count, 1));
     return count > 1 ? results.items : std::vector{results};
-  }
-
-  std::vector<Term> branch(const Term& condition, std::array<const Json*, 2> arms,
-                           const std::vector<Term>& given) {
-    Node& node = *emitter_.node(kinds::branch, {emitter_.op("aten::Bool", {condition})});
-    for (const Json* arm : arms) {
-      Block* const block = emitter_.block = node.add_block();
-      for (const Term& result : call_graph(*arm, given)) block->add_output(emitter_.place(result));
-    }
-    emitter_.block = node.block();
-    const std::vector<SsaValue*>&first = node.blocks()[0]->outputs(), &second = node.blocks()[1]->outputs();
-    if (first.size() != second.size())
-      fail("the branches give {} and {} values", first.size(), second.size());
-    std::vector<Term> results;
-    for (size_t i = 0; i < first.size(); ++i)
-      results.emplace_back(node.add_output(unify(first[i]->type, second[i]->type)));
-    return results;
   }
 
   std::vector<Term> loop(const Json& test, const Json& step, std::vector<Term> carried,

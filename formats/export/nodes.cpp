@@ -10,16 +10,6 @@
 namespace braze::detail::torch {
 namespace {
 
-/// The names of the tensors in an argument or a result.
-std::vector<std::string> tensors_in(const Json& argument) {
-  const Choice choice(argument);
-  if (choice.name == "as_tensor") return {choice.value.at("name").get<std::string>()};
-  std::vector<std::string> names;
-  if (choice.name == "as_tensors")
-    for (const Json& item : array(choice.value)) names.push_back(item.at("name").get<std::string>());
-  return names;
-}
-
 std::optional<DType> floating_dtype(const Json& graph, const std::string& tensor) {
   const Json& recorded = graph.at("tensor_values");
   const auto meta = recorded.find(tensor);

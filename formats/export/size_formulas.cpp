@@ -4,8 +4,6 @@
 #include <map>
 #include <span>
 
-#include "formats/torch/static_types.h"
-
 namespace braze::detail::torch {
 namespace {
 
@@ -62,13 +60,7 @@ class FormulaEmitter {
 
   /// Only the side that is chosen is evaluated: the other may divide by zero.
   Term choose(const Term& condition, const std::function<Term()>& yes, const std::function<Term()>& no) {
-    Node& node = *emitter_.node(kinds::branch, {emitter_.op("aten::Bool", {condition})});
-    for (const auto* side : {&yes, &no}) {
-      Block* const block = emitter_.block = node.add_block();
-      block->add_output(emitter_.place((*side)()));
-    }
-    emitter_.block = node.block();
-    return node.add_output(unify(node.blocks()[0]->outputs()[0]->type, node.blocks()[1]->outputs()[0]->type));
+    return emitter_.branch(condition, [&](bool taken) { return std::vector{taken ? yes() : no()}; })[0];
   }
 
   Term operation(const std::string& name, Operands operands) {

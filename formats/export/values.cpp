@@ -20,6 +20,15 @@ int64_t integer(const Json& json) {
   return json.get<int64_t>();
 }
 
+std::vector<std::string> tensors_in(const Json& argument) {
+  const Choice choice(argument);
+  if (choice.name == "as_tensor") return {choice.value.at("name").get<std::string>()};
+  std::vector<std::string> names;
+  if (choice.name == "as_tensors")
+    for (const Json& item : array(choice.value)) names.push_back(item.at("name").get<std::string>());
+  return names;
+}
+
 int64_t dtype_code(const Json& json) {
   constexpr int64_t bfloat16 = 13;
   const int64_t code = integer(json);

@@ -29,5 +29,7 @@ int64_t integer(const Json& json);
 int64_t dtype_code(const Json& json);
 /// With Type::unknown_size for each symbolic size, and no strides.
 Type tensor_type(const Json& meta);
+/// The names of the tensors in an argument or a result.
+std::vector<std::string> tensors_in(const Json& argument);
 
 }  // namespace braze::detail::torch

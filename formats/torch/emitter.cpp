@@ -4,6 +4,7 @@
 
 #include "formats/torch/static_types.h"
 #include "ir/ops/default_dtype.h"
+#include "ir/ops/inner_gradients.h"
 
 namespace braze::detail::torch {
 namespace {
@@ -77,19 +78,6 @@ std::optional<std::vector<Bound>> bind_to(const OpRow& row, const Call& call) {
   return bound;
 }
 
-const std::multimap<std::string, Overload>& overloads() {
-  static const auto index = [] {
-    std::multimap<std::string, Overload> result;
-    for (const OpRow& row : op_rows()) {
-      result.emplace(row.name, Overload{&row});
-      const Overload in_place{&row, detail::Form::in_place};
-      if (row.has_in_place) result.emplace(in_place.name(), in_place);
-    }
-    return result;
-  }();
-  return index;
-}
-
 /// PyTorch takes most dtypes only by keyword, so the 1 of `prod(x, 1)` is a dimension if it can be.
 bool takes_dtype_by_position(const OpRow& row, const Call& call) {
   const size_t position =
@@ -127,15 +115,14 @@ std::optional<Term> fold(const Overload& overload, const std::vector<Term>& argu
 }  // namespace
 
 Call call_from_names(const std::string& kind, const std::vector<std::pair<std::string, Term>>& arguments) {
-  const auto [first, last] = overloads().equal_range(kind);
   Call call{{}, arguments};
-  const auto fits = [&](const auto& entry) { return bind_to(*entry.second.row, call).has_value(); };
+  const auto fits = [&](const Overload& overload) { return bind_to(*overload.row, call).has_value(); };
   // The first two stay in place for Emitter::op, which knows `sub(1, x)`.
   const bool is_mirrored =
       arguments.size() > 1 && arguments[0].second.type.is_number() && arguments[1].second.type.is_tensor();
   const size_t least = is_mirrored ? 2 : 1;
   while (!call.keywords.empty() && call.keywords[0].first != "out" &&
-         (call.positional.size() < least || std::none_of(first, last, fits))) {
+         (call.positional.size() < least || std::ranges::none_of(overloads_named(kind), fits))) {
     call.positional.push_back(std::move(call.keywords[0].second));
     call.keywords.erase(call.keywords.begin());
   }
@@ -240,6 +227,21 @@ Term Emitter::map(const Term& sequence, Type type, const std::function<Term(cons
   return result;
 }
 
+std::vector<Term> Emitter::branch(const Term& condition, const std::function<std::vector<Term>(bool)>& arm) {
+  Node& made = *node(kinds::branch, {op("aten::Bool", {condition})});
+  for (const bool taken : {true, false}) {
+    Block* const inner = block = made.add_block();
+    for (const Term& result : arm(taken)) inner->add_output(place(result));
+  }
+  block = made.block();
+  const std::vector<SsaValue*>&first = made.blocks()[0]->outputs(), &second = made.blocks()[1]->outputs();
+  if (first.size() != second.size()) fail("the branches give {} and {} values", first.size(), second.size());
+  std::vector<Term> results;
+  for (size_t i = 0; i < first.size(); ++i)
+    results.emplace_back(made.add_output(unify(first[i]->type, second[i]->type)));
+  return results;
+}
+
 std::vector<Term> Emitter::unpack(const Term& sequence, size_t count) {
   const Type& type = sequence.type;
   if (type.kind == Kind::tuple && type.elements.size() != count)
@@ -259,7 +261,7 @@ Term Emitter::emit(const std::string& kind, const Overload& overload, std::vecto
   std::vector<Type> types;
   for (const Term& argument : arguments) types.push_back(argument.type);
   const auto detached = [&](const Term& tensor) {
-    return Term(node("aten::detach", {tensor})->add_output(Kind::tensor));
+    return Term(node(kinds::no_grad, {tensor})->add_output(Kind::tensor));
   };
 
   // A write through a detached view leaves the gradient of what it overwrites as it was, as in PyTorch.
@@ -269,10 +271,10 @@ Term Emitter::emit(const std::string& kind, const Overload& overload, std::vecto
   for (Term& argument : arguments)
     if (cuts_arguments && argument.type.is_tensor()) argument = detached(argument);
   // What is of unknown type has been taken for a tensor, and might be a number or a list.
-  const auto [first, last] = overloads().equal_range(kind);
-  const bool is_sure =
-      std::ranges::count(types, Kind::unknown, &Type::kind) == 0 ||
-      std::all_of(first, last, [&](const auto& other) { return !other.second.row->define == !row.define; });
+  const bool is_sure = std::ranges::count(types, Kind::unknown, &Type::kind) == 0 ||
+                       std::ranges::all_of(overloads_named(kind), [&](const Overload& other) {
+                         return !other.row->define == !row.define;
+                       });
   Node& made = *node(kind, arguments);
   if (row.define && default_dtype != DType::f32) set_default_dtype(made, default_dtype);
   Term result = results_of(made, row.results, is_sure ? result_type(row, types) : Type());
@@ -309,12 +311,11 @@ Term Emitter::op(const std::string& kind, Call call, size_t results) {
     destination = out->second;
     call.keywords.erase(out);
   }
-  const auto [first, last] = overloads().equal_range(kind);
+  const std::span<const Overload> known = overloads_named(kind);
   std::vector<Overload> candidates;
   for (const bool by_position : {false, true})
-    for (auto entry = first; entry != last; ++entry)
-      if (takes_dtype_by_position(*entry->second.row, call) == by_position)
-        candidates.push_back(entry->second);
+    for (const Overload& overload : known)
+      if (takes_dtype_by_position(*overload.row, call) == by_position) candidates.push_back(overload);
   for (Overload overload : candidates) {
     const auto bound = gives(*overload.row, results) ? bind_to(*overload.row, call) : std::nullopt;
     if (!bound) continue;
@@ -331,7 +332,7 @@ Term Emitter::op(const std::string& kind, Call call, size_t results) {
   }
 
   // Export passes a Python number where an op wants a tensor, as in `sub(1, x)`.
-  if (std::vector<Term>& given = call.positional; first != last && !destination && given.size() > 1 &&
+  if (std::vector<Term>& given = call.positional; !known.empty() && !destination && given.size() > 1 &&
                                                   given[0].type.is_number() && given[1].type.is_tensor()) {
     const Datum& number = given[0].constant;
     given[0] = number.is_number() ? literal(HostTensor::of(number.number(), number.number().dtype()))
@@ -340,22 +341,22 @@ Term Emitter::op(const std::string& kind, Call call, size_t results) {
   }
   // Export's names for a copy of a view, and for a detached one.
   constexpr std::string_view copying = "_copy";
-  if (first == last && kind == "aten::detach_") return op("aten::detach", std::move(call));
-  if (first == last && kind.ends_with(copying)) {
+  if (known.empty() && kind == "aten::detach_") return op("aten::detach", std::move(call));
+  if (known.empty() && kind.ends_with(copying)) {
     const std::string view = kind.substr(0, kind.size() - copying.size());
-    const auto row = overloads().find(view);
-    if (row != overloads().end() && row->second.row->effect == Effect::view && !row->second.row->returns_list)
+    const std::span<const Overload> views = overloads_named(view);
+    if (!views.empty() && views[0].row->effect == Effect::view && !views[0].row->returns_list)
       return op("aten::clone", {op(view, std::move(call)), Scalar(0)});
   }
   // Without its keywords, the call might fit an overload that means something else.
-  if (first != last && (destination || !call.keywords.empty())) {
+  if (!known.empty() && (destination || !call.keywords.empty())) {
     std::string names = destination ? "out" : "";
     for (const auto& keyword : call.keywords) names += (names.empty() ? "" : ", ") + keyword.first;
     refuse(fmt::format("{} is not supported with these arguments and the keywords {}", kind, names));
     return results == 1 ? Term::uninitialised({})
                         : Term::tuple(std::vector(results, Term::uninitialised({})));
   }
-  const bool gives_nothing = first != last && results == 1 && first->second.row->results == 0;
+  const bool gives_nothing = !known.empty() && results == 1 && known[0].row->results == 0;
   return results_of(*node(kind, call.positional), gives_nothing ? 0 : results, {});
 }
 

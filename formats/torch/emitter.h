@@ -80,6 +80,8 @@ class Emitter {
   Term list(const std::vector<Term>& items);
   /// A list of `type` with the `item` for each index below the length of `sequence`.
   Term map(const Term& sequence, Type type, const std::function<Term(const Term& index)>& item);
+  /// The results of `arm` for the value of `condition`. Only that side runs.
+  std::vector<Term> branch(const Term& condition, const std::function<std::vector<Term>(bool)>& arm);
   std::vector<Term> unpack(const Term& sequence, size_t count);
 
   /// Calls the op `kind`, which need not exist. `results` is how many the caller expects: several come as a

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/base/limits.h"
+#include "ir/base/located.h"
 
 namespace braze::detail::torch {
 namespace {
@@ -107,20 +108,19 @@ PickledTensor read_pickled_tensor(const Pickled& call, Zip& zip, const std::stri
   return parameter;
 }
 
-std::vector<std::pair<std::string, PickledTensor>> read_saved_tensors(Zip& zip) {
+SavedDict read_saved_tensors(Zip& zip) {
   zip.require_little_endian();
   const Location where = zip.location("data.pkl");
   const Pickle pickle(zip.text("data.pkl"), where);
-  try {
+  return located_at(where, [&] {
     if (!is_pickled_dict(pickle.root()) && !is_pickled_tensor(pickle.root()))
       fail("what was saved is neither a tensor nor a dict of them; of a model, save its state_dict()");
     SavedDictReader reader(zip);
     reader.add({}, pickle.root(), 0);
-    return std::move(reader.tensors);
-  } catch (const Error& error) {
-    if (error.located()) throw;
-    throw Error(error.message(), where);
-  }
+    const Pickled* attributes = pickle.root().state;
+    return SavedDict{std::move(reader.tensors),
+                     attributes && std::ranges::count(attributes->items, "_metadata", &Pickled::text) > 0};
+  });
 }
 
 }  // namespace braze::detail::torch

@@ -22,9 +22,14 @@ bool is_pickled_tensor(const Pickled& value);
 PickledTensor read_pickled_tensor(const Pickled& call, Zip& zip, const std::string& folder,
                                   const std::string& name);
 
-/// The values of the dict that torch.save wrote to `zip`, in order; one that is no tensor has a `problem`.
-/// Those of inner dicts have dotted names, and a tensor that was saved by itself has an empty name.
-/// Throws an Error that names the entry if something else was saved.
-std::vector<std::pair<std::string, PickledTensor>> read_saved_tensors(Zip& zip);
+struct SavedDict {
+  /// In order; a value that is no tensor has a `problem`. Those of inner dicts have dotted names, and a
+  /// tensor that was saved by itself has an empty name.
+  std::vector<std::pair<std::string, PickledTensor>> tensors;
+  bool is_state_dict = false;  ///< It has the `_metadata` that `Module.state_dict()` attaches.
+};
+
+/// What torch.save wrote to `zip`. Throws an Error that names the entry unless that was a dict or a tensor.
+SavedDict read_saved_tensors(Zip& zip);
 
 }  // namespace braze::detail::torch

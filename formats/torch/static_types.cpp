@@ -23,7 +23,6 @@ Type dict_result_type(std::string_view op, const Type& dict) {
   if (op == "keys") return Type::list_of(pair.elements[0]);
   if (op == "values") return Type::list_of(pair.elements[1]);
   if (op == "get") return Type::optional_of(pair.elements[1]);
-  if (op == "contains") return Kind::boolean;
   return is_among(op, {"at", "pop", "setdefault"}) ? pair.elements[1] : dict;
 }
 
@@ -58,25 +57,11 @@ Type unify(const Type& a, const Type& b) {
 
 Type result_type(const OpRow& row, std::span<const Type> arguments) {
   if (row.define) return row.returns_list ? Type::list_of(Kind::tensor) : Type(Kind::tensor);
-  const std::string_view op = std::string_view(row.name).substr(row.name.rfind(':') + 1);
+  if (row.result.kind != Kind::unknown) return row.result;
+  // The rest give a type that depends on those of their arguments.
+  const std::string_view op = stem_of(row.name);
   const Type first = arguments.empty() ? Type() : arguments[0];
   if (op.starts_with("dict_")) return dict_result_type(op.substr(op.find('_') + 1), first);
-  if (op.starts_with("is") ||
-      is_among(op, {"eq", "ne", "lt", "le", "gt", "ge", "__is__", "__isnot__", "__not__", "__contains__",
-                    "Bool", "any", "all", "requires_grad"}))
-    return Kind::boolean;
-  if (is_among(op, {"size", "sym_size", "stride", "sym_stride"}) && arguments.size() == 1)
-    return Type::list_of(Kind::integer);
-  if (is_among(
-          op, {"size", "sym_size", "stride", "sym_stride", "len", "dim", "numel", "dtype", "layout", "Int",
-               "IntImplicit", "floor", "ceil", "index", "count", "find", "__range_length", "__derive_index"}))
-    return Kind::integer;
-  if (is_among(op, {"Float", "FloatImplicit", "div", "pow", "sqrt", "exp", "log", "round"}))
-    return Kind::real;
-  if (is_among(op, {"item", "ScalarImplicit"})) return Kind::number;
-  if (is_among(op, {"str", "format", "percentFormat", "type", "join", "lower", "upper"})) return Kind::string;
-  if (op == "split") return Type::list_of(Kind::string);
-  if (op == "device") return Kind::device;
   if (is_among(op, {"__getitem__", "pop", "min", "max", "sum"}) && first.kind == Kind::list)
     return element_of(first);
   if (is_among(op, {"add", "add_", "mul", "slice", "list", "copy", "append", "_set_item", "sorted"}) &&

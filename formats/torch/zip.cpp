@@ -14,12 +14,12 @@
 namespace braze::detail::torch {
 namespace {
 
-struct Failure {
-  Failure() { zip_error_init(&error); }
-  explicit Failure(int code) { zip_error_init_with_code(&error, code); }
-  Failure(const Failure&) = delete;
-  Failure& operator=(const Failure&) = delete;
-  ~Failure() { zip_error_fini(&error); }
+struct ZipError {
+  ZipError() { zip_error_init(&error); }
+  explicit ZipError(int code) { zip_error_init_with_code(&error, code); }
+  ZipError(const ZipError&) = delete;
+  ZipError& operator=(const ZipError&) = delete;
+  ~ZipError() { zip_error_fini(&error); }
 
   zip_error_t error;
 };
@@ -37,7 +37,7 @@ std::string_view last_entry(std::string_view bytes) {
   return {};
 }
 
-[[noreturn]] void refuse(const std::string& name, std::string_view bytes, Failure& failure) {
+[[noreturn]] void refuse(const std::string& name, std::string_view bytes, ZipError& failure) {
   if (zip_error_code_zip(&failure.error) != ZIP_ER_NOZIP)
     fail_at(in_file(name), "the archive is truncated or corrupt: {}", zip_error_strerror(&failure.error));
   const std::string_view entry = last_entry(bytes);
@@ -55,7 +55,7 @@ std::shared_ptr<Zip> Zip::open(const std::string& path) {
   int code = 0;
   zip->handle_.reset(zip_open(path.c_str(), ZIP_RDONLY, &code));
   if (!zip->handle_) {
-    Failure failure(code);
+    ZipError failure(code);
     refuse(path, read_file(path), failure);
   }
   std::error_code ignored;
@@ -67,7 +67,7 @@ std::shared_ptr<Zip> Zip::parse(std::string bytes, const std::string& name) {
   auto zip = std::make_shared<Zip>();
   zip->name_ = name;
   zip->bytes_ = std::move(bytes);
-  Failure failure;
+  ZipError failure;
   zip_source_t* source = zip_source_buffer_create(zip->bytes_.data(), zip->bytes_.size(), 0, &failure.error);
   if (source) zip->handle_.reset(zip_open_from_source(source, ZIP_RDONLY, &failure.error));
   if (!zip->handle_) {
@@ -144,9 +144,7 @@ std::string Zip::text(const std::string& entry) {
   if (find(entry).bytes > limits::text_bytes)
     fail_at(location(entry), "the entry has {} bytes, and the limit is {}", find(entry).bytes,
             limits::text_bytes);
-  std::string text;
-  stream(entry, [&](size_t, std::string_view piece) { text += piece; });
-  return text;
+  return blob(entry)->contents();
 }
 
 std::shared_ptr<const Blob> Zip::blob(const std::string& entry) {
@@ -169,7 +167,7 @@ std::string encode_zip(const std::map<std::string, std::string>& entries) {
   constexpr size_t empty_directory_bytes = 18;
   // libzip writes nothing at all for no entries.
   if (entries.empty()) return "PK\5\6" + std::string(empty_directory_bytes, '\0');
-  Failure failure;
+  ZipError failure;
   const std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> memory(
       zip_source_buffer_create(nullptr, 0, 0, &failure.error), zip_source_free);
   std::unique_ptr<zip_t, void (*)(zip_t*)> file(

@@ -5,9 +5,11 @@
 #include <utility>
 
 #include "formats/torch/static_types.h"
-#include "formats/torchscript/changes.h"
 #include "ir/base/limits.h"
+#include "ir/base/located.h"
 #include "ir/graph/guard.h"
+#include "ir/graph/walk.h"
+#include "ir/ops/alias_analysis.h"
 #include "ir/ops/inner_gradients.h"
 
 namespace braze::detail::torch {
@@ -61,7 +63,7 @@ Inliner::Step::~Step() {
 Method Inliner::run(int object, const Definition& method) && {
   emitter_.location = graph_->end().location = method.location();
   variables_[gradient_mode] = Scalar(true);
-  try {
+  located_at(method.location(), [&] {
     Call arguments{{Term::object(object)}};
     const std::vector<Statement>& parameters = method.statement->parameters;
     for (size_t i = 1; i < parameters.size(); ++i) {
@@ -79,44 +81,17 @@ Method Inliner::run(int object, const Definition& method) && {
              key.second);
       Term typed = value;
       if (typed.type.kind == Kind::unknown) typed.type = field->second.type;
-      graph_->add_output(emitter_.place(detached(typed)));
+      graph_->add_output(emitter_.node(kinds::kept, {typed})->add_output(typed.type));
       method_.assigns.push_back(field->second.member);
       script_.changing.insert(field->second.member);
     }
-  } catch (const Error& error) {
-    if (error.located()) throw;
-    throw Error(error.message(), method.location());
-  }
+  });
   find_changed_constants();
   if (tracks_gradients(*graph_) || asks_about_gradients(*graph_)) mark_trained_members();
   refuse_gradients_past_detach();
   emitter_.finish();
   method_.graph = graph_;
   return std::move(method_);
-}
-
-/// What a method leaves in its module is an output of the graph, but must not add to any gradient.
-Term Inliner::detached(const Term& value) {
-  if (value.form == Form::constant || !may_hold(Kind::tensor, value.type)) return value;
-  emitter_.tracks_gradients = true;
-  if (value.type.is_tensor()) return emitter_.op("aten::detach", {value});
-  if (value.type.kind == Kind::tuple) {
-    std::vector<Term> items = emitter_.unpack(value, value.type.elements.size());
-    for (Term& item : items) item = detached(item);
-    return Term::tuple(std::move(items));
-  }
-  if (value.type.kind == Kind::list)
-    return emitter_.map(value, value.type, [&](const Term& index) {
-      return detached(emitter_.op("aten::__getitem__", {value, index}));
-    });
-  if (value.type.kind != Kind::optional) return value;
-  Node& node = *emitter_.node(kinds::branch, {emitter_.op("aten::__is__", {value, Term()})});
-  node.add_block()->add_output(emitter_.place({}));
-  Block* const present = emitter_.block = node.add_block();
-  present->add_output(emitter_.place(
-      detached(emitter_.node("prim::unchecked_cast", {value})->add_output(value.type.elements[0]))));
-  emitter_.block = node.block();
-  return node.add_output(value.type);
 }
 
 /// So that the model's own code sees which tensors require a gradient, as it does in PyTorch.
@@ -146,27 +121,23 @@ void Inliner::refuse_gradients_past_detach() {
 }
 
 void Inliner::find_changed_constants() {
-  const size_t method_results = graph_->outputs().size() - method_.assigns.size();
-  const auto visit = [&](Node& node) {
-    const Scalar* member = node.attribute<Scalar>("member");
-    if (!member) return;
-    if (may_change(Kind::list, node.output(), method_results))
+  const AliasAnalysis aliases(*graph_);
+  for (Node* node : all_nodes(*graph_)) {
+    const Scalar* member = node->attribute<Scalar>("member");
+    if (!member) continue;
+    if (aliases.may_change(Kind::list, node->output()))
       script_.changing.insert(static_cast<int>(member->to_int()));
-    node.attributes.clear();
-  };
-  for (Node& node : graph_->nodes()) for_each_node(node, visit);
+    node->attributes.clear();
+  }
 }
 
 void Inliner::execute(const std::vector<Statement>& statements) {
   for (const Statement& statement : statements) {
     const Step step(*this, statement.line, statement.column);
-    try {
+    located_at(emitter_.location, [&] {
       if (variables_.contains({frame_, returned})) fail("'return' must be the last statement of a function");
       execute(statement);
-    } catch (const Error& error) {
-      if (error.located()) throw;
-      throw Error(error.message(), emitter_.location);
-    }
+    });
   }
 }
 

@@ -70,7 +70,6 @@ class Inliner {
   void find_changed_constants();
   void mark_trained_members();
   void refuse_gradients_past_detach();
-  Term detached(const Term& value);
 
   Term evaluate(const Expression& expression, size_t results = 1);
   Term evaluate_as(const Expression& expression, const Type& type);

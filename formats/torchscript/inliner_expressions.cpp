@@ -111,7 +111,8 @@ Term Inliner::saved(const Field& field) {
   if (field.literal) return emitter_.literal(*field.literal);
   if (field.member < 0) return {Form::unsupported, field.problem};
   const Member& member = script_.members[field.member];
-  const bool changes = script_.changing.contains(field.member);
+  const bool changes =
+      (member.is_written && member.value.is_sequence()) || script_.changing.contains(field.member);
   if (!changes && !field.parameters.empty()) {
     std::vector<Term> items;
     for (const int parameter : field.parameters)

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "formats/torchscript/changes.h"
+#include "ir/ops/alias_analysis.h"
 
 namespace braze::detail::torch {
 
@@ -15,14 +15,16 @@ void make_literals(const std::vector<Method>& methods, std::vector<Object>& obje
                    std::vector<Member>& members) {
   std::set<int> read;
   std::set<const Blob*> changed;
-  for (const Method& method : methods)
+  for (const Method& method : methods) {
+    const AliasAnalysis aliases(*method.graph);
     for (size_t i = 0; i < method.reads.size(); ++i) {
       const Member& member = members[method.reads[i]];
       if (member.role != Role::constant || !member.value.is_tensor()) continue;
       read.insert(method.reads[i]);
-      if (may_change(Kind::tensor, method.graph->input(method.argument_count() + i)))
+      if (aliases.may_change(Kind::tensor, method.graph->input(method.argument_count() + i)))
         changed.insert(StoredTensor::of(member.value).blob.get());
     }
+  }
 
   std::vector<Member> kept;
   std::vector<int> positions;  // Among those kept, or -1.

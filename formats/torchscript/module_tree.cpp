@@ -39,6 +39,9 @@ class TreeReader {
       for (size_t i = 0; i < items.size(); ++i)
         add_field(constants_object, fmt::format("c{}", i), *items[i], {}, Role::constant, 0);
     });
+    // A change to a shared list need not name every member that it reaches.
+    for (const size_t member : sharing_)
+      if (member < members_.size()) members_[member].is_written = true;
     return std::move(objects_);
   }
 
@@ -49,6 +52,7 @@ class TreeReader {
     const Pickle pickle(zip_.text(entry), zip_.location(entry));
     folder_ = folder;
     seen_.clear();
+    lists_.clear();
     try {
       visit(pickle.root());
     } catch (const Error& error) {
@@ -82,7 +86,7 @@ class TreeReader {
     return datum(*call.items[0], type, depth + 1);
   }
 
-  /// Also gives the type that the value itself shows.
+  /// Converts `value`, and sets `type` to the one that the value itself shows.
   Datum datum(const Pickled& value, Type& type, int depth) {
     spend(depth, value.text.size());
     if (value.form == PickledAs::call) return built(value, type, depth);
@@ -106,10 +110,13 @@ class TreeReader {
     for (size_t i = step; i < types.size(); ++i) types[i % step] = unify(types[i % step], types[i]);
     types.resize(step);
     type = value.form == PickledAs::dict ? dict_of(types[0], types[1]) : Type::list_of(types[0]);
-    if (value.form == PickledAs::list) return Datum::list(std::move(items));
-    std::vector<Datum> pairs;
-    for (size_t i = 0; i < items.size(); i += 2) pairs.push_back(Datum::tuple({items[i], items[i + 1]}));
-    return Datum::list(std::move(pairs));
+    if (value.form == PickledAs::dict) {
+      for (size_t i = 0; i < items.size(); i += 2) items[i / 2] = Datum::tuple({items[i], items[i + 1]});
+      items.resize(items.size() / 2);
+    }
+    const auto [list, is_new] = lists_.try_emplace(&value, Datum::list(std::move(items)), members_.size());
+    if (!is_new) sharing_.insert({list->second.second, members_.size()});
+    return list->second.first;
   }
 
   /// A parameter that has several names is one member, and so has one gradient. Two parameters that only
@@ -254,6 +261,8 @@ class TreeReader {
   std::string path_;  ///< Of the attribute being read.
   int64_t spent_ = 0;
   std::map<const Pickled*, int> seen_;
+  std::map<const Pickled*, std::pair<Datum, size_t>> lists_;  ///< Each with the first member that holds it.
+  std::set<size_t> sharing_;  ///< The members that hold a list which is mentioned twice.
   std::map<std::shared_ptr<TensorHandle>, Origin> origins_;
   std::map<const Pickled*, int> parameters_;
   std::map<std::string, ClassFacts> facts_;

@@ -147,7 +147,7 @@ class Functionaliser {
       const State& state = states_[*view];
       const size_t epoch = epochs_[state.head];
       if (state.epoch == epoch && (takes_gradients_ || (is_head(*view) && epoch != 0)))
-        update_values(*view, contents);
+        update_values(*view, contents, node);
       else
         renew(*view, contents);
     }
@@ -160,8 +160,11 @@ class Functionaliser {
   }
 
   /// For a write through a view with another head, which leaves this value's gradient where it went before.
-  void update_values(const SsaValue* value, Expr contents) {
-    update(value, with_gradient(contents, builder_.wrap(states_[value].current)));
+  /// The tangent comes with the contents, unless the view `via` that they came through is a true detach.
+  void update_values(const SsaValue* value, Expr contents, const Node& via) {
+    const Expr before = builder_.wrap(states_[value].current);
+    const bool stops_tangent = via.prim == Prim::detach && via.kind != kinds::no_grad;
+    update(value, stops_tangent ? with_gradient(contents, before) : with_reverse_gradient(contents, before));
   }
 
   void renew(const SsaValue* value, Expr contents) {
@@ -171,10 +174,10 @@ class Functionaliser {
   }
 
   /// Brings `value`, the destination of the latest write or a view above it, up to date with that write.
-  void receive(const SsaValue* value, Expr contents) {
+  void receive(const SsaValue* value, Expr contents, const Node& via) {
     const SsaValue* head = states_[writes_[states_[value].root].destinations.back()].head;
     if (value == head) return renew(value, contents);
-    if (states_[value].head != head) return update_values(value, contents);
+    if (states_[value].head != head) return update_values(value, contents, via);
     update(value, contents);
     // A gradient by a view must not count the later uses of what it views, so the view is taken again.
     if (takes_gradients_) --states_[value].version;
@@ -185,7 +188,8 @@ class Functionaliser {
     Writes& writes = writes_[states_[top].root];
     builder_.location = writes.location;
     for (SsaValue*& view = writes.pending; view != top; view = view->node()->input(0))
-      receive(view->node()->input(0), write_through(*view->node(), builder_.wrap(states_[view].current)));
+      receive(view->node()->input(0), write_through(*view->node(), builder_.wrap(states_[view].current)),
+              *view->node());
   }
 
   /// What the operand of `view` holds once the view holds `contents`.
@@ -228,7 +232,7 @@ class Functionaliser {
     writes_[root].pending = destination;
     ++epochs_[states_[destination].head];
     // A gradient by the destination must not count the source's other uses.
-    receive(destination, takes_gradients_ ? clone(source) : source);
+    receive(destination, takes_gradients_ ? clone(source) : source, copy);
   }
 
   /// The views of `input` that were written, if they are few and apart; else the input itself.

@@ -18,7 +18,8 @@ bool is_made_in(const SsaValue* tensor, const Block& body) {
   while (block != &body && block->owner()) block = block->owner()->block();
   const auto overload = block == &body && tensor->node() ? find_overload(*tensor->node()) : std::nullopt;
   if (!overload || !overload->row->define || overload->form != Form::functional) return false;
-  return overload->row->effect == Effect::fresh || tensor->node()->kind == "aten::detach";
+  return overload->row->effect == Effect::fresh || tensor->node()->kind == "aten::detach" ||
+         tensor->node()->kind == kinds::no_grad;
 }
 
 /// `body` is that of the innermost loop around the node, or null.

@@ -88,7 +88,9 @@ void append_bytes(std::string& key, const T& value) {
 /// Equal for nodes that give equal values; empty for one that is never merged.
 std::string identity_of(const Node& node) {
   if (traits(node.prim).has_effect || node.output_count() != 1) return {};
-  std::string key = node.prim == Prim::none ? node.kind : "";
+  const bool has_many_kinds =
+      node.prim == Prim::none || node.prim == Prim::detach || node.prim == Prim::with_gradient;
+  std::string key = has_many_kinds ? node.kind : "";
   for (const auto part :
        {int(node.prim), int(node.pointwise), int(node.reduction), int(node.output()->type.kind)})
     key += static_cast<char>(part);

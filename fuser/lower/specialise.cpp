@@ -50,11 +50,17 @@ class Specialiser final : TypeWalk {
     for (size_t i = graph.input_count(); i < arguments.size(); ++i)
       answers_.push_back({arguments[i], made().add_input(arguments[i].type(), "answer"), true});
     const Execution past = execution_ ? *execution_ : Execution();
-    if (!past.cut.empty() || tracks_gradients(graph) || asks_about_gradients(graph))
-      flow_.emplace(purpose_ == Purpose::differentiate || past.inputs_require_gradients, past.cut);
+    if (past.facts || tracks_gradients(graph) || asks_about_gradients(graph))
+      flow_.emplace(purpose_ == Purpose::differentiate, past.cut);
+    const std::vector<Datum> inputs =
+        past.facts ? flatten(data_of(lookup(scope, graph.inputs()))) : std::vector<Datum>();
+    if (past.facts) flow_->assume(inputs, *past.facts);
 
     try {
-      follow(graph, scope);
+      std::vector<Datum> leaves = follow(graph, scope);
+      if (flow_) flow_->note_results(leaves);
+      leaves.insert(leaves.end(), inputs.begin(), inputs.end());
+      if (past.facts) result_.facts = flow_->facts_of(leaves);
     } catch (const Question& question) {
       made().add_output(question.tensor);
       result_.result_count = 1;
@@ -67,7 +73,8 @@ class Specialiser final : TypeWalk {
  private:
   Graph& made() const { return *result_.graph; }
 
-  void follow(const Graph& graph, Scope& scope) {
+  /// Gives what the outputs of the new graph stand for.
+  std::vector<Datum> follow(const Graph& graph, Scope& scope) {
     const Node* last_whole = purpose_ == Purpose::run ? last_node_with_history(graph) : &graph.end();
     may_change_lists_ = is_whole_ = last_whole != nullptr;
     for (const Node& node : graph.nodes()) {
@@ -86,9 +93,15 @@ class Specialiser final : TypeWalk {
       changed.push_back(position);
       results.push_back({Datum::list(given_lists_[position].items())});
     }
-    for (const Slot& result : results)
-      for (const Datum& leaf : flatten({result.datum})) made().add_output(place({leaf, result.live}, false));
+    for (size_t i = 0; i < results.size(); ++i)
+      for (const Datum& leaf : flatten({results[i].datum})) {
+        SsaValue* value = place({leaf, results[i].live}, false);
+        if (leaf.is_tensor() && i < graph.outputs().size() && is_kept(*graph.outputs()[i]))
+          value = builder_.node("aten::detach", {value})->add_output(value->type);
+        made().add_output(value);
+      }
     result_.nesting = Nesting(data_of(results), given_lists_, std::move(changed));
+    return flatten(data_of(results));
   }
 
   std::vector<int> inputs_among(const std::set<const SsaValue*>& values) const {
@@ -247,6 +260,7 @@ class Specialiser final : TypeWalk {
     if (node.kind == kinds::constant) return {constant(node)};
     builder_.location = node.location;
     if (is_derivative(node)) return derivative(node, inputs);
+    if (node.kind == kinds::kept && inputs.size() == 1) return inputs;
     const bool is_op = calls_op(node) && !is_gradient(node);
     std::vector<Datum> data = data_of(inputs);
     Overload overload = is_op ? resolve(node, data) : Overload();
@@ -283,7 +297,7 @@ class Specialiser final : TypeWalk {
     Slots results = tensor_op(node, overload, inputs, data);
     if (!*is_on)
       tensor.switched_off = std::exchange(
-          tensor.value, builder_.node("aten::detach", {tensor.value})->add_output(tensor.type()));
+          tensor.value, builder_.node(kinds::no_grad, {tensor.value})->add_output(tensor.type()));
     return results;
   }
 
@@ -338,7 +352,7 @@ class Specialiser final : TypeWalk {
     std::vector<Datum> gradients;
     for (SsaValue* value : found) {
       if (value && !request.create_graph)
-        value = builder_.node("aten::detach", {value})->add_output(value->type);
+        value = builder_.node(kinds::no_grad, {value})->add_output(value->type);
       gradients.push_back(value ? make_symbol(value->tensor(), value) : Datum());
     }
     flow_.value().note(request, gradients);
@@ -365,6 +379,7 @@ class Specialiser final : TypeWalk {
           give_up(node, fmt::format("{} changes a list that is an argument", node.kind));
         changed_lists_.insert(list->second);
       }
+    if (flow_) flow_->note_host_op(*overload.row, data);
     Slot result{evaluate(node, overload, data), nullptr, varies};
     bool live = false, numbers_only = result.datum.is_number() && node.output_count() == 1;
     for (const Slot& input : inputs) {
@@ -414,7 +429,8 @@ class Specialiser final : TypeWalk {
     for (const Datum& result : symbolic_results(expansion, fixed ? &fold_ : nullptr)) {
       SsaValue* value = symbol_of(result).value = added->add_output(result.type());
       if (!overload.row->returns_list) value->name = node.output(results.size())->name;
-      results.push_back({argument_returned(expansion, results.size()).value_or(result)});
+      const bool may_copy = flow_ && flow_->may_copy(*overload.row, data, expansion.graph);
+      results.push_back({may_copy ? result : argument_returned(expansion, results.size()).value_or(result)});
     }
     if (flow_) flow_->note(overload, data, expansion.graph, expansion.tensors, data_of(results), fixed);
     if (!overload.row->returns_list) return results;

@@ -38,11 +38,10 @@ enum class Purpose {
 /// What the executor, which runs a graph on real tensors, does for the specialiser: it computes the numbers
 /// that the graph asks for, and changes the caller's lists.
 struct Execution {
-  /// If the graph is a piece that runs after a step of the host, and gradients matter: what that step is.
+  /// If the graph is a piece that runs after a step of the host: what that step is.
   std::string cut;
-  /// Whether it is a piece after such a step of a model that only asks about gradients. What comes from the
-  /// earlier pieces is then taken to require one, as it does once it has met a parameter.
-  bool inputs_require_gradients = false;
+  /// If it is a piece of a graph in which gradients matter: the TensorFacts of each of flatten(arguments).
+  std::optional<std::string> facts;
 };
 
 struct Specialised {
@@ -62,6 +61,8 @@ struct Specialised {
   const Node* first_write = nullptr;
   /// The graph was told that a tensor requires no gradient, and might have gone another way for a gradient.
   bool assumes_no_gradient = false;
+  /// If the Execution has facts: those of each output of the graph, and then those that its inputs end with.
+  std::string facts;
   /// Set if the graph stops at a question: its one result holds a number that the rest depends on. This is
   /// what to throw if that cannot be computed ahead of the rest.
   std::optional<NeedsExecutor> question;

@@ -1,6 +1,8 @@
 #include "ir/ops/gradient_flow.h"
 
 #include <algorithm>
+#include <ranges>
+#include <unordered_set>
 
 #include "ir/ops/builder/structure.h"
 
@@ -23,14 +25,53 @@ Alias alias_of(const SsaValue* value) {
   return alias;
 }
 
-/// The argument for a parameter called `requires_grad`, if the op has one.
-std::optional<bool> mark_in(const OpRow& row, std::span<const Datum> arguments) {
-  const auto parameter = std::ranges::find(row.parameters, "requires_grad", &Parameter::name);
+/// The argument for the parameter `name`, if the op has one.
+std::optional<Datum> argument_for(std::string_view name, const OpRow& row, std::span<const Datum> arguments) {
+  const auto parameter = std::ranges::find(row.parameters, name, &Parameter::name);
   if (parameter == row.parameters.end()) return std::nullopt;
   const size_t position = parameter - row.parameters.begin();
-  const Datum flag =
-      position < arguments.size() ? arguments[position] : parameter->fallback.value_or(Datum());
-  return flag.is_number() && flag.number().to_bool();
+  return position < arguments.size() ? arguments[position] : parameter->fallback.value_or(Datum());
+}
+
+std::optional<bool> mark_in(const OpRow& row, std::span<const Datum> arguments) {
+  const std::optional<Datum> flag = argument_for("requires_grad", row, arguments);
+  return flag ? std::optional(flag->is_number() && flag->number().to_bool()) : std::nullopt;
+}
+
+bool chooses_strides(const OpRow& row, std::span<const Datum> arguments) {
+  constexpr int64_t preserve_format = 1;
+  const Datum format = argument_for("memory_format", row, arguments).value_or(Datum());
+  return row.name == "aten::ravel" || (format.is_number() && format.number().to_int() != preserve_format);
+}
+
+int64_t count_long_dimensions(const TensorType& type) {
+  return std::ranges::count_if(type.sizes, [](int64_t size) { return size > 1; });
+}
+
+/// Whether a primitive's backward pass may give an operand the gradient of the result, or a view of that.
+bool may_pass_on(const Node& node, size_t operand) {
+  using enum Pointwise;
+  if (node.prim == Prim::matmul || node.prim == Prim::gather || node.prim == Prim::convolution) return false;
+  if (node.prim == Prim::copy) return operand == 1;
+  if (node.prim == Prim::reduce) return node.reduction == Reduction::sum;
+  if (node.prim != Prim::pointwise) return true;
+  if (node.input(operand)->tensor().numel() != node.output()->tensor().numel()) return false;
+  const Pointwise op = node.pointwise;
+  return op == add || op == where || (operand == 0 && (op == sub || op == fmod || op == cast || op == check));
+}
+
+constexpr std::string_view advice = "use gradient.clone(memory_format=torch.contiguous_format)";
+
+[[noreturn]] void refuse_strides() {
+  fail("this depends on the strides of a result of autograd.grad, which PyTorch does not promise; {}",
+       advice);
+}
+
+[[noreturn]] void refuse_write(const Location& write) {
+  fail_at(write,
+          "what this write changes depends on the strides of a result of autograd.grad, or on which memory "
+          "that shares, and PyTorch promises neither; {}",
+          advice);
 }
 
 }  // namespace
@@ -40,9 +81,19 @@ std::optional<bool> GradientFlow::switch_in(const Overload& overload, std::span<
   return mark_in(*overload.row, arguments);
 }
 
-int GradientFlow::add_object(int family, int memory) {
+int GradientFlow::add_object() {
   const auto number = static_cast<int>(objects_.size());
-  objects_.push_back({family < 0 ? number : family, memory < 0 ? number : memory, edges_.size()});
+  objects_.push_back({number, number, number, edges_.size()});
+  return number;
+}
+
+int GradientFlow::add_alias(int base, bool is_detached) {
+  const int number = add_object();
+  Object& alias = objects_[number];
+  if (!is_detached) alias.family = objects_[base].family;
+  alias.memory = objects_[base].memory;
+  alias.block = objects_[base].block;
+  alias.has_open_strides = objects_[base].has_open_strides;
   return number;
 }
 
@@ -51,10 +102,7 @@ int GradientFlow::object_of(const std::shared_ptr<TensorHandle>& tensor) {
   if (!is_new) return entry->second;
   Object& object = objects_[entry->second = add_object()];
   object.is_input = true;
-  if (is_floating(tensor->type().dtype))
-    object.requires_grad = inputs_require_ ? Requires::for_caller
-                           : cut_.empty()  ? Requires::no
-                                           : Requires::unknown;
+  if (inputs_require_ && is_floating(tensor->type().dtype)) object.requires_grad = Requires::for_caller;
   return entry->second;
 }
 
@@ -62,9 +110,9 @@ GradientFlow::Requires GradientFlow::requirement_of(int object) const {
   return std::max(objects_[object].requires_grad, objects_[objects_[object].family].written_requires);
 }
 
-void GradientFlow::add_edge(Edge::Kind kind, int from, int to) {
+void GradientFlow::add_edge(Edge::Kind kind, int from, int to, Passing passing) {
   const Requires passed = requirement_of(from);
-  edges_.push_back({kind, from, to, passed == Requires::yes});
+  edges_.push_back({kind, from, to, passed == Requires::yes, passing});
   Requires& reached =
       kind == Edge::writes ? objects_[objects_[to].family].written_requires : objects_[to].requires_grad;
   reached = std::max(reached, passed);
@@ -78,45 +126,56 @@ void GradientFlow::note(const Overload& overload, std::span<const Datum> argumen
     if (!*is_on) {
       const int object = object_of(tensor);
       if (switched_off_.emplace(tensor, object).second)
-        numbers_[tensor] = add_object(-1, objects_[object].memory);
+        numbers_[tensor] = add_alias(object, /*is_detached=*/true);
       return;
     }
     if (const auto entry = switched_off_.extract(tensor)) numbers_[tensor] = entry.mapped();
   }
 
   ValueTable<int> objects(expansion);
-  std::vector<int> sources;
+  const ValueTable<Passing> passings = passings_in(expansion);
+  std::vector<std::pair<int, Passing>> sources;
+  bool has_open_strides = false;
   for (size_t i = 0; i < operands.size(); ++i) {
     const SsaValue* input = expansion.input(i);
-    objects[input] = object_of(operands[i]);
+    const int object = objects[input] = object_of(operands[i]);
+    note_read(object);
+    has_open_strides |= objects_[object].has_open_strides;
     if (is_floating(input->tensor().dtype) && (!is_exact || !input->uses().empty()))
-      sources.push_back(objects[input]);
+      sources.emplace_back(object,
+                           is_exact ? passings[input] : std::max(passings[input], Passing::unchanged));
   }
+  if (has_open_strides && overload.row->name == "aten::as_strided") refuse_strides();
 
   for (const Node& node : expansion.nodes()) {
     const SsaValue* root = node.prim == Prim::copy ? alias_of(node.input(0)).root : nullptr;
     if (!root || root->node()) continue;
     // Running statistics are the only other writes, and they pass no gradient on.
     if (overload.form != Form::functional && is_floating(root->tensor().dtype))
-      for (const int source : sources) add_edge(Edge::writes, source, objects[root]);
+      for (const auto& [source, passing] : sources) add_edge(Edge::writes, source, objects[root], passing);
     const Object& written = objects_[objects[root]];
     writes_[written.memory].push_back({edges_.size(), written.family});
+    note_write(written.block, node.location);
   }
 
   for (size_t i = 0; i < results.size(); ++i) {
     const Alias alias = alias_of(expansion.outputs()[i]);
     const bool carries = is_floating_tensor(results[i]);
+    const bool is_uncertain = i == 0 && may_copy(*overload.row, arguments, expansion);
     int object = objects[alias.root];
     if (alias.root->node()) {
       object = add_object();
-      for (const int source : sources)
-        if (carries) add_edge(Edge::computes, source, object);
-    } else if (alias.is_detached) {
-      object = add_object(-1, objects_[object].memory);
-    } else if (alias.is_view) {
-      const int base = std::exchange(object, add_object(objects_[object].family, objects_[object].memory));
-      if (carries) add_edge(Edge::views, base, object);
+      objects_[object].has_open_strides = has_open_strides && count_long_dimensions(alias.root->tensor()) > 1;
+      for (const auto& [source, passing] : sources)
+        if (carries) add_edge(Edge::computes, source, object, passing);
+    } else if (alias.is_view || is_uncertain) {
+      const int base = std::exchange(object, add_alias(object, alias.is_detached));
+      if (carries && !alias.is_detached) add_edge(Edge::views, base, object, Passing::unchanged);
     }
+    if (is_uncertain)
+      add_possible_sharing(objects_[object].block = object, objects_[objects[expansion.input(0)]].block);
+    if (overload.form == Form::functional && chooses_strides(*overload.row, arguments))
+      objects_[object].has_open_strides = false;
     numbers_[results[i].tensor()] = object;
 
     const std::optional<bool> mark = carries ? mark_in(*overload.row, arguments) : std::nullopt;
@@ -127,20 +186,169 @@ void GradientFlow::note(const Overload& overload, std::span<const Datum> argumen
 }
 
 void GradientFlow::note(const GradientCall& call, std::span<const Datum> gradients) {
-  for (const Datum& gradient : gradients) {
-    if (gradient.is_none()) continue;
-    const int object = numbers_[gradient.tensor()] = add_object();
-    if (!call.create_graph) continue;
+  std::vector<std::optional<GradientMemory>> memories;
+  for (const Datum& input : call.inputs)
+    memories.push_back(memory_of_gradient(object_of(input.tensor()), call));
+  std::map<int64_t, int> first_in_memory;
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (gradients[i].is_none()) continue;
+    const int object = numbers_[gradients[i].tensor()] = add_object();
+    objects_[object].has_open_strides = gradients[i].tensor()->type().numel() > 1;
+    if (const std::optional<GradientMemory>& memory = memories[i]) {
+      objects_[object].forbids_writes = memory->is_expanded && objects_[object].has_open_strides;
+      add_possible_sharing(object, memory->block >= 0
+                                       ? static_cast<int>(memory->block)
+                                       : first_in_memory.emplace(memory->block, object).first->second);
+    }
     for (const std::vector<Datum>* tensors : {&call.outputs, &call.cotangents})
-      for (const Datum& tensor : *tensors)
-        if (tensor.is_tensor()) add_edge(Edge::computes, object_of(tensor.tensor()), object);
+      for (const Datum& tensor : *tensors) {
+        if (!tensor.is_tensor()) continue;
+        note_read(object_of(tensor.tensor()));
+        if (call.create_graph)
+          add_edge(Edge::computes, object_of(tensor.tensor()), object,
+                   tensors == &call.cotangents && memories[i] && memories[i]->block >= 0 ? Passing::unchanged
+                                                                                         : Passing::computed);
+      }
+  }
+}
+
+ValueTable<GradientFlow::Passing> GradientFlow::passings_in(const Graph& expansion) {
+  ValueTable<Passing> passings(expansion);
+  for (const SsaValue* output : expansion.outputs()) passings[output] = Passing::unchanged;
+  for (const Node& node : expansion.nodes() | std::views::reverse) {
+    if (node.prim == Prim::copy) passings[node.output()] = Passing::unchanged;
+    if (node.prim == Prim::none || passings[node.output()] == Passing::computed) continue;
+    const Passing passing = node.prim == Prim::reduce ? Passing::expanded : passings[node.output()];
+    for (size_t i = 0; i < node.operands().size(); ++i)
+      if (may_pass_on(node, i)) passings[node.input(i)] = std::max(passings[node.input(i)], passing);
+  }
+  return passings;
+}
+
+/// Follows the backward pass as far as `input`. Wherever two gradients meet, their sum is in new memory.
+std::optional<GradientFlow::GradientMemory> GradientFlow::memory_of_gradient(int input,
+                                                                             const GradientCall& call) {
+  std::unordered_map<int, GradientMemory> memories;
+  std::unordered_set<int> reached_families;
+  int64_t made = 0;
+  const auto arrive = [&](int object, GradientMemory memory) {
+    if (!memories.emplace(object, memory).second) memories[object] = {made};
+    reached_families.insert(objects_[object].family);
+  };
+  for (size_t i = 0; i < call.outputs.size(); ++i) {
+    const Datum& given = call.cotangents[i];
+    --made;
+    arrive(object_of(call.outputs[i].tensor()),
+           {given.is_tensor() ? objects_[object_of(given.tensor())].block : made});
+  }
+  for (const Edge& edge : edges_ | std::views::drop(objects_[input].first_edge) | std::views::reverse) {
+    --made;
+    const int family = objects_[edge.to].family;
+    if (edge.kind == Edge::writes && family == objects_[input].family) break;
+    const auto to = memories.find(edge.to);
+    if (to == memories.end() && !(edge.kind == Edge::writes && reached_families.contains(family))) continue;
+    GradientMemory memory{made};
+    if (to != memories.end() && edge.passing != Passing::computed)
+      memory = {to->second.block, to->second.is_expanded || edge.passing == Passing::expanded};
+    if (edge.from == edge.to) memories.erase(edge.to);
+    arrive(edge.from, memory);
+  }
+  return memories.contains(input) ? std::optional(memories[input]) : std::nullopt;
+}
+
+bool GradientFlow::may_copy(const OpRow& row, std::span<const Datum> arguments, const Graph& expansion) {
+  if (row.effect != Effect::view || !arguments[0].is_tensor() ||
+      !objects_[object_of(arguments[0].tensor())].has_open_strides || expansion.outputs().size() != 1)
+    return false;
+  const TensorType &from = arguments[0].tensor()->type(), &to = expansion.outputs()[0]->tensor();
+  if (chooses_strides(row, arguments)) return from.dtype == to.dtype;
+  return (row.name == "aten::reshape" || row.name == "aten::reshape_as" || row.name == "aten::flatten") &&
+         count_long_dimensions(from) > 1 && from.sizes != to.sizes;
+}
+
+void GradientFlow::add_possible_sharing(int block, int other) {
+  may_share_[block].push_back(other);
+  may_share_[other].push_back(block);
+}
+
+/// The blocks that may be one with `block`, and itself.
+std::set<int> GradientFlow::sharing_with(int block) const {
+  std::set<int> found;
+  for (std::vector<int> pending{block}; !pending.empty();) {
+    const auto others = may_share_.find(pending.back());
+    const bool is_new = found.insert(pending.back()).second;
+    pending.pop_back();
+    if (is_new && others != may_share_.end())
+      pending.insert(pending.end(), others->second.begin(), others->second.end());
+  }
+  return found;
+}
+
+void GradientFlow::note_write(int block, const Location& location) {
+  for (const int reached : sharing_with(block)) {
+    // The caller can read an input at any time.
+    if (objects_[reached].forbids_writes || (reached != block && objects_[reached].is_input))
+      refuse_write(location);
+    if (reached != block) unreadable_.emplace(reached, location);
+    may_share_.erase(reached);
+  }
+}
+
+void GradientFlow::note_read(int object) const {
+  if (const auto write = unreadable_.find(objects_[object].block); write != unreadable_.end())
+    refuse_write(write->second);
+}
+
+void GradientFlow::note_host_op(const OpRow& row, std::span<const Datum> arguments) {
+  if (arguments.empty() || !arguments[0].is_tensor()) return;
+  const int object = object_of(arguments[0].tensor());
+  note_read(object);
+  if (objects_[object].has_open_strides &&
+      (row.name.ends_with("stride") || row.name == "aten::is_contiguous"))
+    refuse_strides();
+}
+
+void GradientFlow::note_results(std::span<const Datum> leaves) {
+  for (const Datum& leaf : leaves)
+    if (leaf.is_tensor()) note_read(object_of(leaf.tensor()));
+}
+
+std::string GradientFlow::facts_of(std::span<const Datum> leaves) {
+  std::set<int> blocks;
+  for (const Datum& leaf : leaves)
+    if (leaf.is_tensor()) blocks.insert(objects_[object_of(leaf.tensor())].block);
+  std::string facts(leaves.size(), 0);
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (!leaves[i].is_tensor()) continue;
+    const int object = object_of(leaves[i].tensor()), block = objects_[object].block;
+    if (requirement_of(object) != Requires::no)
+      facts[i] = requirement_of(object) == Requires::unknown ? may_need_gradient : needs_gradient;
+    if (objects_[object].has_open_strides) facts[i] |= open_strides;
+    for (const int other : sharing_with(block))
+      if (objects_[other].forbids_writes || (other != block && blocks.contains(other)))
+        facts[i] |= unwritable;
+  }
+  return facts;
+}
+
+void GradientFlow::assume(std::span<const Datum> leaves, std::string_view facts) {
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (facts[i] == 0) continue;
+    Object& object = objects_[object_of(leaves[i].tensor())];
+    if (facts[i] & may_need_gradient) object.requires_grad = Requires::unknown;
+    if (facts[i] & needs_gradient) object.requires_grad = Requires::yes;
+    object.has_open_strides = facts[i] & open_strides;
+    object.forbids_writes = facts[i] & unwritable;
   }
 }
 
 bool GradientFlow::requires_grad(const Datum& tensor) {
   const Requires answer = requirement_of(object_of(tensor.tensor()));
   if (answer == Requires::unknown)
-    fail("cannot tell whether a tensor requires a gradient after a step that the host must run: {}", cut_);
+    fail(
+        "cannot tell whether a tensor requires a gradient: its memory was written to by another name, across "
+        "a step that the host must run: {}",
+        cut_);
   return answer != Requires::no;
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -13,13 +14,26 @@
 
 namespace braze::detail {
 
+/// What a GradientFlow knows about one tensor and hands on to the next, across a step that the host runs.
+enum TensorFact : char {
+  needs_gradient = 1,
+  may_need_gradient = 2,  ///< It is not known whether it does.
+  open_strides = 4,
+  unwritable = 8,
+};
+
 /// What eager PyTorch's autograd would know about the tensors of a graph that is being followed op by op:
 /// which require a gradient, and which were computed from which. It computes no gradient. It says whether
 /// one is None, and refuses those that the ops it has seen do not decide.
+///
+/// It also follows what PyTorch does not promise. A gradient there may be the very tensor in `grad_outputs`,
+/// or that of another input, and it has whatever strides the backward pass left. Those decide whether a later
+/// `reshape` or `contiguous` copies. Each such pair of tensors "may share" memory: a write to one is fine,
+/// but makes it an error to read the other.
 class GradientFlow {
  public:
   /// With `inputs_require`, the graph's floating inputs are taken to require a gradient. If the graph is a
-  /// piece that runs after a step of the host, `cut` describes that step, before which nothing is known.
+  /// piece that runs after a step of the host, `cut` describes that step, whose ops are not known.
   explicit GradientFlow(bool inputs_require, std::string cut = {})
       : inputs_require_(inputs_require), cut_(std::move(cut)) {}
 
@@ -34,6 +48,19 @@ class GradientFlow {
             bool is_exact = true);
   /// Records the gradients that a call gave, with None for an unused input.
   void note(const GradientCall& call, std::span<const Datum> gradients);
+
+  /// Throws an Error if a host op reads elements or strides that PyTorch does not promise.
+  void note_host_op(const OpRow& row, std::span<const Datum> arguments);
+  /// Throws an Error if the elements of one of the graph's results are not promised.
+  void note_results(std::span<const Datum> leaves);
+  /// Whether strides that PyTorch does not promise decide if this op copies its first argument. The result
+  /// must then have a handle of its own.
+  bool may_copy(const OpRow& row, std::span<const Datum> arguments, const Graph& expansion);
+
+  /// The TensorFacts of each of `leaves`, which are all that can be used from here on.
+  std::string facts_of(std::span<const Datum> leaves);
+  /// Gives the graph's inputs what facts_of said of them at the end of an earlier piece.
+  void assume(std::span<const Datum> leaves, std::string_view facts);
 
   /// Python's `tensor.requires_grad`. Throws an Error if the cut
   /// hides the answer.
@@ -55,18 +82,31 @@ class GradientFlow {
   struct Object {
     int family;  ///< The object that it is a view of, or itself. Writes reach the gradients of a whole
                  ///< family.
-    int memory;  ///< The same, through `detach` too.
+    int memory;  ///< The object whose memory it shows, through `detach` too.
+    int block;   ///< As `memory`, but not through a view that may be a copy in PyTorch.
     size_t first_edge;
     Requires requires_grad = Requires::no;
     Requires written_requires = Requires::no;  ///< For a family: the most that was written to it.
     bool is_marked = false;                    ///< It came to require a gradient by `requires_grad_()`.
     bool is_input = false;
+    bool has_open_strides = false;  ///< PyTorch's may be others.
+    bool forbids_writes = false;    ///< For a block: in PyTorch, a write may reach more than it names.
+  };
+
+  /// How the backward pass of an op may make an operand's gradient of its result's.
+  enum class Passing : uint8_t { computed, unchanged, expanded };
+
+  /// The memory that a gradient may have in PyTorch.
+  struct GradientMemory {
+    int64_t block;  ///< The block of a cotangent, or a negative number for what the backward pass makes.
+    bool is_expanded = false;
   };
 
   struct Edge {
     enum Kind : uint8_t { computes, views, writes } kind;
     int from, to;
     bool was_required;  ///< Whether `from` required a gradient at the time.
+    Passing passing;
   };
 
   struct Write {
@@ -75,12 +115,19 @@ class GradientFlow {
   };
 
   int object_of(const std::shared_ptr<TensorHandle>& tensor);
-  int add_object(int family = -1, int memory = -1);
-  void add_edge(Edge::Kind kind, int from, int to);
+  int add_object();
+  int add_alias(int base, bool is_detached);
+  void add_edge(Edge::Kind kind, int from, int to, Passing passing);
   Requires requirement_of(int object) const;
   template <class Starts>
   bool reaches(int input, const std::vector<int>& outputs, const Starts& starts) const;
   void refuse_if_undecided(int input, size_t position, const std::vector<int>& outputs) const;
+  static ValueTable<Passing> passings_in(const Graph& expansion);
+  std::optional<GradientMemory> memory_of_gradient(int input, const GradientCall& call);
+  void add_possible_sharing(int block, int other);
+  std::set<int> sharing_with(int block) const;
+  void note_write(int block, const Location& location);
+  void note_read(int object) const;
 
   /// Does not keep a tensor's memory alive.
   using Numbers = std::map<std::weak_ptr<TensorHandle>, int, std::owner_less<>>;
@@ -90,8 +137,11 @@ class GradientFlow {
   Numbers numbers_;
   Numbers switched_off_;  ///< The objects that these tensors are again once they are switched on.
   std::vector<Object> objects_;
-  std::vector<Edge> edges_;                             ///< In the order of the ops.
-  std::unordered_map<int, std::vector<Write>> writes_;  ///< By memory.
+  std::vector<Edge> edges_;                              ///< In the order of the ops.
+  std::unordered_map<int, std::vector<Write>> writes_;   ///< By memory.
+  std::unordered_map<int, std::vector<int>> may_share_;  ///< By block: other blocks.
+  std::unordered_map<int, Location>
+      unreadable_;  ///< By block: the write that may or may not have changed it.
 };
 
 }  // namespace braze::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/ops/builder/structure.h"
 #include "ir/ops/registry.h"
 
 namespace braze::detail {
@@ -25,7 +26,16 @@ void require_floating(const std::vector<Datum>& tensors, std::string_view what) 
            to_string(tensors[i].tensor()->type()));
 }
 
+Expr renamed(Expr primitive, std::string_view kind) {
+  primitive.value()->node()->kind = kind;
+  return primitive;
+}
+
 }  // namespace
+
+Expr with_reverse_gradient(Expr value, Expr surrogate) {
+  return renamed(with_gradient(value, surrogate), kinds::with_reverse_gradient);
+}
 
 bool takes_gradients(const Node& node) { return contains(node, is_gradient); }
 
@@ -92,6 +102,10 @@ void add_inner_gradients(Registry& table) {
       "bool create_graph=False, bool allow_unused=False)",
       needs_history, Effect::acts);
   table.host("braze::gradient(Tensor input, Any... outputs_and_cotangents)", needs_history, Effect::acts);
+  table.view("braze::no_grad(Tensor self)", [](Expr x) { return renamed(detach(x), kinds::no_grad); });
+  table.op("braze::with_reverse_gradient(Tensor value, Tensor surrogate)", with_reverse_gradient);
+  table.host(
+      "braze::kept(Any value)", [](Data x) { return x[0]; }, Effect::stores);  // Later calls may change it.
 }
 
 }  // namespace braze::detail

@@ -4,6 +4,7 @@
 
 #include "ir/ops/builder/convolution.h"
 #include "ir/ops/builder/indexing.h"
+#include "ir/ops/inner_gradients.h"
 
 namespace braze::detail {
 namespace {
@@ -234,7 +235,8 @@ void verify_primitive(const Node& node) {
   try {
     require(node.output_count() == 1 && node.output()->type.is_complete(), "needs one exactly typed result");
     const TensorType implied = implied_type(node);
-    if (const std::string_view name = traits(node.prim).name; !name.empty())
+    const bool is_mark = node.kind == kinds::no_grad || node.kind == kinds::with_reverse_gradient;
+    if (const std::string_view name = traits(node.prim).name; !name.empty() && !is_mark)
       require(node.kind == name, "is not the name of its primitive");
     const TensorType& actual = node.output()->tensor();
     if (actual.dtype != implied.dtype || actual.sizes != implied.sizes)

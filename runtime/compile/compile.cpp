@@ -40,7 +40,8 @@ Interface interface_of(const Graph& graph, const std::vector<Datum>& leaves, con
   Interface made{.nesting = specialised.nesting,
                  .written = specialised.question ? std::vector<int>() : pure.written,
                  .first_write = specialised.first_write,
-                 .is_question = specialised.question.has_value()};
+                 .is_question = specialised.question.has_value(),
+                 .facts = specialised.facts};
   std::vector<Assumption>& assumed = made.assumptions.inputs;
   for (int i = 0; i < pure.graph->input_count(); ++i) {
     if (!pure.graph->input(i)->type.is_tensor()) continue;

@@ -5,7 +5,6 @@
 
 #include "fuser/lower/host_steps.h"
 #include "ir/graph/derivative_node.h"
-#include "ir/ops/inner_gradients.h"
 #include "ir/ops/verifier.h"
 #include "runtime/compile/backward_call.h"
 #include "runtime/compile/copies.h"
@@ -69,13 +68,6 @@ std::string step_at(const std::string& what, const Location& location) {
   return location.source ? fmt::format("{}, at {}:{}", what, location.source->name, location.line) : what;
 }
 
-bool marks_trained_member(const Node& node) {
-  const Node* flag =
-      node.kind == kinds::saved_requires_grad && node.inputs().size() == 2 ? node.input(1)->node() : nullptr;
-  const Scalar* value = flag ? flag->attribute<Scalar>("value") : nullptr;
-  return value && value->to_bool();
-}
-
 /// A call that keeps its own copy of the leaves, since a step of the host may change the lists they are in.
 struct SteadyCall {
   explicit SteadyCall(const Call& given) : call{given.device, given.report} {
@@ -83,6 +75,7 @@ struct SteadyCall {
     for (const Datum& leaf : data) leaves.push_back(&leaf);
     call.leaves = leaves;
     call.has_steady_leaves = true;
+    call.facts = given.facts;
   }
 
   std::vector<Datum> data;
@@ -151,6 +144,7 @@ Executor::~Executor() = default;
 
 std::vector<Datum> Executor::run(const std::vector<Datum>& arguments, const Call& given_call) const {
   std::optional<SteadyCall> steady;
+  HandedFacts facts;
   // What follows a split is a graph of its own, which may be split again: a loop, so as not to recurse.
   std::vector<Datum> rest;
   for (const Executor* piece = this;;) {
@@ -159,9 +153,12 @@ std::vector<Datum> Executor::run(const std::vector<Datum>& arguments, const Call
     if (!piece->changes_list_)
       if (auto outputs = piece->run_whole({given}, steady ? steady->call : given_call, found))
         return found->interface.nesting.rebuild(std::move(*outputs), given);
-    if (!steady && given_call.report && !given_call.has_steady_leaves) steady.emplace(given_call);
     const Split& split = found ? piece->split_at(found->stop(), found->step)
                                : piece->split_at(*piece->changes_list_, "a change to a list");
+    const bool starts_facts = !given_call.facts && split.hands_on_facts();
+    if (!steady && (starts_facts || (given_call.report && !given_call.has_steady_leaves)))
+      steady.emplace(given_call);
+    if (starts_facts) steady->call.facts = &facts;
     rest = split.run_through_node(given, steady ? steady->call : given_call);
     piece = &split.rest();
   }
@@ -208,6 +205,7 @@ std::optional<std::vector<Datum>> Executor::run_whole(Lookup lookup, const Call&
     const size_t own_leaves = leaves.size();
     if (lookup.cotangents) append_leaves(*lookup.cotangents, leaves);
     lookup.leaves = leaves;
+    if (call.facts) lookup.facts = call.facts->of(leaves);
     found = find(lookup, call, *memory);
     if (!can_run(*found, leaves, *memory)) return std::nullopt;
 
@@ -217,6 +215,7 @@ std::optional<std::vector<Datum>> Executor::run_whole(Lookup lookup, const Call&
       interface.nesting.require_distinct({lookup.arguments.begin(), lookup.arguments.end()});
     run_plan(*found, interface.is_question ? lookup.leaves.first(own_leaves) : lookup.leaves, outputs, call,
              *memory);
+    if (call.facts && !interface.is_question) call.facts->update(interface, leaves, lookup.facts, outputs);
     if (!interface.is_question) return outputs;
     if (with_answers.empty()) with_answers.assign(lookup.arguments.begin(), lookup.arguments.end());
     with_answers.emplace_back(value_of(outputs[0]));
@@ -283,6 +282,7 @@ Executor::Found Executor::find(const Lookup& lookup, const Call& call, CallMemor
   const auto device = reinterpret_cast<uintptr_t>(&call.device);
   key.append(reinterpret_cast<const char*>(&device), sizeof device);
   describe(lookup.arguments, key);
+  key += lookup.facts;
   if (const DerivativeRequest* derivative = lookup.derivative) {
     key += {'\xFF', static_cast<char>(derivative->form)};
     if (lookup.cotangents) describe(*lookup.cotangents, key);
@@ -316,6 +316,9 @@ Executable Executor::build(const Lookup& lookup, const Call& call) const {
   Signature signature{{lookup.arguments.begin(), lookup.arguments.end()}};
   if (lookup.cotangents) signature.cotangents = *lookup.cotangents;
   Request wanted = request();
+  Execution execution = execution_;
+  if (call.facts) execution.facts = lookup.facts;
+  wanted.execution = &execution;
   wanted.derivative = lookup.derivative;
   wanted.destinations = lookup.destinations;
   const auto start = Clock::now();
@@ -346,12 +349,8 @@ const Split& Executor::split_at(const Node& node, const std::string& step) const
   if (std::ranges::any_of(graph_->nodes(), is_derivative))
     fail_at(node.location, "cannot differentiate this function: {}",
             step.empty() ? "it writes to one of two tensors that share memory" : step);
-  Execution later = execution_;
-  if (!later.cut.empty() || tracks_gradients(*graph_))
-    later.cut =
-        step.empty() ? step_at(node.kind + " writes where arguments share memory", node.location) : step;
-  else
-    later.inputs_require_gradients |= std::ranges::any_of(graph_->nodes(), marks_trained_member);
+  const Execution later{
+      step.empty() ? step_at(node.kind + " writes where arguments share memory", node.location) : step};
   split = std::make_unique<Split>(*graph_, node, options_, execution_, later);
   return *split;
 }

@@ -12,6 +12,7 @@
 namespace braze::detail {
 
 class BackwardCall;
+class HandedFacts;
 class Split;
 
 /// What one call did.
@@ -43,6 +44,7 @@ struct Call {
   Report* report;
   Leaves leaves;                   ///< The outermost call's flattened arguments.
   bool has_steady_leaves = false;  ///< Whether they are copies, which no change to a list can move.
+  HandedFacts* facts = nullptr;    ///< Once a graph in which gradients matter has been taken apart.
 };
 
 /// A graph that compiles itself when it is called, once for each kind of arguments. It runs as a single plan
@@ -108,6 +110,7 @@ class Executor {
     const DerivativeRequest* derivative = nullptr;
     const std::vector<Datum>* cotangents = nullptr;
     const Destinations* destinations = nullptr;
+    std::string facts = {};  ///< Of each leaf, if the call has any.
   };
   using Found = std::shared_ptr<const Executable>;
 

@@ -4,6 +4,7 @@
 
 #include "fuser/lower/extract.h"
 #include "ir/graph/guard.h"
+#include "ir/ops/gradient_flow.h"
 
 namespace braze::detail {
 namespace {
@@ -27,9 +28,38 @@ std::vector<const SsaValue*> constant_view(const std::vector<SsaValue*>& values)
 
 }  // namespace
 
+std::string HandedFacts::of(Leaves leaves) const {
+  std::string facts;
+  for (const Datum* leaf : leaves) {
+    const auto found = leaf->is_tensor() ? facts_.find(leaf->tensor()) : facts_.end();
+    facts += found == facts_.end() ? '\0' : found->second;
+  }
+  return facts;
+}
+
+void HandedFacts::update(const Interface& plan, Leaves leaves, std::string_view before,
+                         const std::vector<Datum>& outputs) {
+  if (facts_.size() > 2 * last_alive_) {
+    std::erase_if(facts_, [](const auto& entry) { return entry.first.expired(); });
+    last_alive_ = facts_.size();
+  }
+  const std::string_view after = std::string_view(plan.facts).substr(outputs.size());
+  // A write that brings a gradient reaches the views of that memory, but not the detached ones.
+  for (const int i : plan.written)
+    if (after[i] & ~before[i] & (needs_gradient | may_need_gradient))
+      for (auto& [handle, facts] : facts_)
+        if (const auto other = handle.lock();
+            other && Tensor(*leaves[i]).storage() == Tensor::behind(*other).storage())
+          facts |= may_need_gradient;
+  for (size_t i = 0; i < after.size(); ++i)
+    if (after[i] != before[i]) facts_[leaves[i]->tensor()] = after[i];
+  for (size_t i = 0; i < outputs.size(); ++i)
+    if (outputs[i].is_tensor()) facts_[outputs[i].tensor()] = plan.facts[i];
+}
+
 Split::Split(const Graph& graph, const Node& node, const Options& options, const Execution& before,
              const Execution& after)
-    : graph_(graph), node_(node) {
+    : graph_(graph), node_(node), hands_on_facts_(tracks_gradients(graph) || asks_about_gradients(graph)) {
   const auto part_of = [&](Extract extracted, const Execution& execution, bool single_op = false) {
     return Part{std::make_unique<Executor>(std::move(extracted.graph), options, execution, single_op),
                 std::move(extracted.inputs), std::move(extracted.outputs)};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "fuser/lower/nesting.h"
@@ -18,6 +19,7 @@ struct Interface {
   /// The program only computes a number that the graph reads from a tensor. With that as one more argument,
   /// the call finds its next program.
   bool is_question = false;
+  std::string facts;  ///< As Specialised has them, for a piece of a graph in which gradients matter.
   /// With two phases: how many of the last outputs go to the backward phase, and for each flattened result
   /// the type of its cotangent, which is None if it has none.
   size_t saved = 0;

@@ -32,7 +32,7 @@ class Call {
     }
   }
 
-  /// The arguments and the results, flattened and tracked.
+  /// The arguments and the results, flattened and tracked. A result that takes no cotangent is None.
   const std::vector<Datum>& leaves() const { return leaves_; }
   const std::vector<Datum>& results() const { return results_; }
 
@@ -43,7 +43,9 @@ class Call {
     for (const Datum& list : lists) before.push_back(list.items());
     reference::Walker walker(tape);
     std::vector<Datum> nested = walker.call(graph, tracked);
-    results_ = flatten(nested);
+    for (size_t i = 0; i < nested.size(); ++i)
+      for (Datum& leaf : flatten({nested[i]}))
+        results_.push_back(is_kept(*graph.outputs()[i]) ? Datum() : std::move(leaf));
 
     std::vector<int> changed;
     for (size_t i = 0; i < lists.size(); ++i) {
@@ -105,7 +107,7 @@ Interpretation interpret_with_gradients(const Graph& graph, const std::vector<Da
   Tape tape;
   for (const Datum& leaf : call.leaves())
     if (leaf.is_tensor()) tape.add_argument(Tracked::of(leaf).variable);
-  for (const reference::Variable& input : inputs) input.account->active = true;
+  for (const reference::Variable& input : inputs) input.buffer->active = true;
 
   Interpretation outcome = call.run(graph, arguments, &tape);
   for (const int position : copied)

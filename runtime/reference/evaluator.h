@@ -22,9 +22,9 @@ struct Interpretation {
 /// Walks `graph` as it is written, op by op, on host tensors, with real views, writes and control flow.
 Interpretation interpret(const Graph& graph, const std::vector<Datum>& arguments);
 
-/// The same, then backwards. `wrt` are positions in flatten(arguments), of floating tensors. `cotangents`
-/// has an entry for each of flatten(results), or fewer: a tensor weights that result, the number 0 leaves
-/// it out, and None or no entry stands for ones.
+/// Walks `graph` as `interpret` does, and then backwards. `wrt` are positions in flatten(arguments), of
+/// floating tensors. `cotangents` has an entry for each of flatten(results), or fewer: a tensor weights that
+/// result, the number 0 leaves it out, and None or no entry stands for ones.
 Interpretation interpret_with_gradients(const Graph& graph, const std::vector<Datum>& arguments,
                                         const std::vector<int>& wrt, const std::vector<Datum>& cotangents);
 

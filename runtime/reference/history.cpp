@@ -15,7 +15,9 @@ namespace {
 using Exprs = std::vector<Expr>;
 
 const Tensor& tensor_of(const Datum& datum) { return Tracked::of(datum).variable.tensor; }
-const std::shared_ptr<Account>& account_of(const Datum& datum) { return Tracked::of(datum).variable.account; }
+const std::shared_ptr<GradientBuffer>& buffer_of(const Datum& datum) {
+  return Tracked::of(datum).variable.buffer;
+}
 int view_number(const Datum& datum) { return Tracked::of(datum).variable.view; }
 
 /// Whether `datum` is no view, and has a place of its own for each element.
@@ -27,12 +29,9 @@ Datum zeros(DType dtype, const Shape& sizes) {
   return Tracked::fresh(Tensor::from_host(HostTensor(dtype, sizes)));
 }
 
-/// The tensor as it is now: `requires_grad_` may later give its handle another account.
-Datum snapshot(const Datum& tensor) { return Datum(std::make_shared<Tracked>(Tracked::of(tensor))); }
-
-Datum view_of(const Datum& whole, Tensor view, std::shared_ptr<Account> account) {
+Datum view_of(const Datum& whole, Tensor view, std::shared_ptr<GradientBuffer> buffer) {
   return Datum(
-      std::make_shared<Tracked>(Variable{std::move(view), std::move(account)}, Tracked::of(whole).memory));
+      std::make_shared<Tracked>(Variable{std::move(view), std::move(buffer)}, Tracked::of(whole).memory));
 }
 
 }  // namespace
@@ -43,13 +42,13 @@ class History::Backward {
   Backward(History& history, const GradientCall& call)
       : history_(history), call_(call), end_(history.steps_.size()) {
     for (const Datum& input : call.inputs) {
-      active_.insert(account_of(input).get());
+      active_.insert(buffer_of(input).get());
       targets_.push_back(is_plain(input) ? input : zeros(tensor_of(input).dtype(), tensor_of(input).sizes()));
     }
     for (size_t i = 0; i < end_; ++i) {
       const Step& step = history.steps_[i];
       if (std::ranges::any_of(step.operands, [&](const Datum& operand) { return is_active(operand); }))
-        active_.insert(account_of(step.result).get());
+        active_.insert(buffer_of(step.result).get());
     }
   }
 
@@ -64,9 +63,9 @@ class History::Backward {
       const Step& step = history_.steps_[position_];
       // An input that was written to means its latest contents.
       for (size_t i = 0; i < found.size(); ++i)
-        if (!step.node && !found[i] && account_of(step.result) == account_of(call_.inputs[i]))
+        if (!step.node && !found[i] && buffer_of(step.result) == buffer_of(call_.inputs[i]))
           found[i] = gradient(targets_[i]);
-      if (sums_.contains(account_of(step.result).get())) step.node ? apply_rule(step) : undo_write(step);
+      if (sums_.contains(buffer_of(step.result).get())) step.node ? apply_rule(step) : undo_write(step);
     }
     std::vector<Datum> gradients;
     for (size_t i = 0; i < found.size(); ++i)
@@ -76,22 +75,22 @@ class History::Backward {
 
  private:
   bool is_active(const Datum& tensor) const {
-    return is_floating(tensor_of(tensor).dtype()) && active_.contains(account_of(tensor).get());
+    return is_floating(tensor_of(tensor).dtype()) && active_.contains(buffer_of(tensor).get());
   }
 
   /// The part of a gradient that belongs to `tensor`, seen at `sizes`.
   Datum region(const Datum& tensor, const Shape& sizes) {
     const Tensor& shown = tensor_of(tensor);
-    Datum& sum = sums_[account_of(tensor).get()];
+    Datum& sum = sums_[buffer_of(tensor).get()];
     if (sum.is_none())
       sum = zeros(shown.dtype(), {static_cast<int64_t>(shown.storage()->bytes()) / size_of(shown.dtype())});
-    return view_of(sum, tensor_of(sum).view(sizes, shown.strides(), shown.offset()), account_of(sum));
+    return view_of(sum, tensor_of(sum).view(sizes, shown.strides(), shown.offset()), buffer_of(sum));
   }
 
   Datum region(const Datum& tensor) { return region(tensor, tensor_of(tensor).sizes()); }
 
   Datum gradient(const Datum& input) {
-    return sums_.contains(account_of(input).get()) ? history_.copy_of(region(input)) : Datum();
+    return sums_.contains(buffer_of(input).get()) ? history_.copy_of(region(input)) : Datum();
   }
 
   void add(const Datum& tensor, const Datum& gradient) {
@@ -107,7 +106,7 @@ class History::Backward {
   bool is_within(const Datum& tensor, const Datum& whole) const {
     int above = view_number(tensor);
     while (above > view_number(whole)) above = view_number(history_.views_[above].operand);
-    return above == view_number(whole) && account_of(tensor) == account_of(whole);
+    return above == view_number(whole) && buffer_of(tensor) == buffer_of(whole);
   }
 
   /// The gradient of `whole` that comes from that of a `tensor` within it.
@@ -160,8 +159,8 @@ class History::Backward {
   size_t end_, position_ = end_;
   /// The inputs, or for each that is not plain a dense tensor, which leaves out the other uses of its memory.
   std::vector<Datum> targets_;
-  std::set<const Account*> active_;
-  std::map<const Account*, Datum> sums_;  ///< Each is laid out as its account's memory is.
+  std::set<const GradientBuffer*> active_;
+  std::map<const GradientBuffer*, Datum> sums_;  ///< Each is laid out as its gradient buffer's memory is.
 };
 
 std::vector<Datum> History::compute(const std::vector<Datum>& tensors, const Formula& formula) {
@@ -184,8 +183,8 @@ Datum History::copy_of(const Datum& tensor) {
 
 void History::record(const Node& node, std::span<const Datum> operands, const Datum& result) {
   if (operands.empty() || !is_floating(tensor_of(result).dtype())) return;
-  Step& step = steps_.emplace_back(Step{&node, {}, snapshot(result)});
-  std::ranges::transform(operands, std::back_inserter(step.operands), snapshot);
+  Step& step = steps_.emplace_back(Step{&node, {}, Tracked::snapshot(result)});
+  std::ranges::transform(operands, std::back_inserter(step.operands), Tracked::snapshot);
   step.values = step.operands;
   step.values.push_back(step.result);
   // The gradient of a copy needs neither of its values.
@@ -197,11 +196,11 @@ void History::record_write(const Datum& destination, const Datum& source) {
   if (const auto readers = readers_.extract(tensor_of(destination).storage().get()))
     for (Datum* value : readers.mapped()) *value = copy_of(*value);
   if (!is_floating(tensor_of(destination).dtype())) return;
-  steps_.push_back({nullptr, {snapshot(source)}, snapshot(destination)});
+  steps_.push_back({nullptr, {Tracked::snapshot(source)}, Tracked::snapshot(destination)});
 }
 
 int History::record_view(const Node& node, const Datum& operand) {
-  views_.push_back({&node, snapshot(operand)});
+  views_.push_back({&node, Tracked::snapshot(operand)});
   return static_cast<int>(views_.size()) - 1;
 }
 
@@ -215,7 +214,8 @@ Datum History::differentiate(const GradientCall& call, GradientFlow& flow) {
     if (gradient.is_none()) continue;
     if (!type.is_contiguous())
       gradient = compute({gradient}, [&](const Exprs& x) { return Exprs{clone(x[0], type.strides)}; })[0];
-    if (!call.create_graph) gradient = view_of(gradient, tensor_of(gradient), std::make_shared<Account>());
+    if (!call.create_graph)
+      gradient = view_of(gradient, tensor_of(gradient), std::make_shared<GradientBuffer>());
   }
   flow.note(call, gradients);
   return call.result(std::move(gradients));

@@ -7,26 +7,26 @@
 
 namespace braze::detail::reference {
 
-/// The part of an account that belongs to one tensor. It does not keep the tensor's memory alive.
+/// The part of a gradient buffer that belongs to one tensor. It does not keep the tensor's memory alive.
 struct Region {
   explicit Region(const Variable& variable)
-      : account(variable.account),
+      : buffer(variable.buffer),
         type(variable.tensor.type()),
         offset(variable.tensor.offset()),
         capacity(static_cast<int64_t>(variable.tensor.storage()->bytes()) / size_of(type.dtype)),
         is_repeated(variable.is_repeated) {}
 
-  bool is_zero() const { return account->gradient.empty(); }
+  bool is_zero() const { return buffer->elements.empty(); }
 
   template <class Visit>
   void for_each(Visit visit) const {
-    for_each_offset(type.sizes, type.strides, offset, [&](int64_t at) { visit(account->gradient[at]); });
+    for_each_offset(type.sizes, type.strides, offset, [&](int64_t at) { visit(buffer->elements[at]); });
   }
 
   /// Each sum is rounded, as that of an add is. But the elements of an expanded tensor, which add up where
   /// they share an address, are terms of one reduction.
   void add(const Reals& values) const {
-    account->gradient.resize(capacity);
+    buffer->elements.resize(capacity);
     const double* next = values.data();
     for_each([&](double& entry) { entry += *next++; });
     if (type.dtype != DType::f64 && !is_repeated)
@@ -44,12 +44,12 @@ struct Region {
 
   void clear() const {
     if (type.numel() == capacity)
-      account->gradient = Reals();
+      buffer->elements = Reals();
     else if (!is_zero())
       for_each([](double& entry) { entry = 0; });
   }
 
-  std::shared_ptr<Account> account;
+  std::shared_ptr<GradientBuffer> buffer;
   TensorType type;
   int64_t offset;
   int64_t capacity;
@@ -101,10 +101,10 @@ struct Tape::Step {
 };
 
 void Tape::record(const Node& node, std::span<const Variable> operands, const Variable& result) {
-  const auto is_active = [](const Variable& operand) { return operand.account->active; };
+  const auto is_active = [](const Variable& operand) { return operand.buffer->active; };
   if (!is_floating(result.tensor.dtype()) || std::none_of(operands.begin(), operands.end(), is_active))
     return;
-  result.account->active = true;
+  result.buffer->active = true;
   Step& step = *steps_.emplace_back(std::make_shared<Step>());
   step.node = &node;
   for (const Variable& operand : operands) {
@@ -126,18 +126,18 @@ void Tape::record_write(const Variable& destination, const Variable& source) {
 
   Step& step = *steps_.emplace_back(std::make_shared<Step>());
   step.operands.emplace_back(source);
-  step.wanted.push_back(source.account->active);
-  const auto is_own = [&](const Variable& argument) { return argument.account == destination.account; };
+  step.wanted.push_back(source.buffer->active);
+  const auto is_own = [&](const Variable& argument) { return argument.buffer == destination.buffer; };
   if (std::any_of(arguments_.begin(), arguments_.end(), is_own))
     for (const Variable& other : arguments_)
       if (other.tensor.storage().get() == storage && !is_own(other))
-        step.results.emplace_back(Variable{destination.tensor, other.account});
+        step.results.emplace_back(Variable{destination.tensor, other.buffer});
   step.results.emplace_back(destination);
-  for (const Region& region : step.results) region.account->active |= step.wanted[0];
+  for (const Region& region : step.results) region.buffer->active |= step.wanted[0];
 }
 
 void Tape::seed(const Variable& result, const Reals& cotangent) {
-  if (result.account->active) Region(result).add(cotangent);
+  if (result.buffer->active) Region(result).add(cotangent);
 }
 
 void Tape::run_backwards() {

@@ -12,17 +12,17 @@ namespace braze::detail::reference {
 
 /// The gradient of a block of memory, laid out as the memory is. A tensor and its views share one;
 /// `detach` and each argument have their own.
-struct Account {
+struct GradientBuffer {
   bool active = false;  ///< Whether the memory has come to depend on an argument that is differentiated.
-  Reals gradient;       ///< One entry for each element of the storage, or none while all are zero.
+  Reals elements;       ///< One entry for each element of the storage, or none while all are zero.
 };
 
-/// A tensor with the account that its gradient goes to.
+/// A tensor with the gradient buffer that its gradient goes to.
 struct Variable {
   Tensor tensor;
-  std::shared_ptr<Account> account = std::make_shared<Account>();
+  std::shared_ptr<GradientBuffer> buffer = std::make_shared<GradientBuffer>();
   bool is_repeated = false;  ///< Whether it is an expanded tensor or a view of one.
-  int view = -1;             ///< Which of a History's views it is, if it does not own its account.
+  int view = -1;             ///< Which of a History's views it is, if it does not own its gradient buffer.
 };
 
 /// The primitives that ran, to be differentiated afterwards. Views are not recorded and writes are not

@@ -12,7 +12,7 @@
 namespace braze::detail::reference {
 namespace {
 
-Datum track(Variable variable, std::shared_ptr<Memory> memory) {
+Datum track(Variable variable, std::shared_ptr<MemoryUse> memory) {
   return std::shared_ptr<TensorHandle>(std::make_shared<Tracked>(std::move(variable), std::move(memory)));
 }
 
@@ -62,7 +62,7 @@ bool can_update_in_blocks(const Expansion& expansion) {
 
 }  // namespace
 
-Datum Tracked::fresh(Tensor tensor) { return track({std::move(tensor)}, std::make_shared<Memory>()); }
+Datum Tracked::fresh(Tensor tensor) { return track({std::move(tensor)}, std::make_shared<MemoryUse>()); }
 
 /// The values of one call of a graph, and when each can be let go.
 struct Walker::Frame {
@@ -110,7 +110,9 @@ std::vector<Datum> Walker::call(const Graph& graph, std::vector<Datum> arguments
     if (takes_gradients(graph)) history_ = std::make_unique<History>(*this);
   }
   Frame frame(graph);
-  return run_block(frame, graph, std::move(arguments));
+  std::vector<Datum> results = run_block(frame, graph, std::move(arguments));
+  if (flow_ && expansions_ == 0) flow_->note_results(flatten(results));
+  return results;
 }
 
 std::vector<Datum> Walker::call_within_op(const Graph& graph, std::vector<Datum> arguments) {
@@ -193,6 +195,7 @@ std::vector<Datum> Walker::run_op(const Node& node, const std::vector<Datum>& ar
   if (const std::optional<bool> is_on = GradientFlow::switch_in(overload, arguments))
     switch_gradient(arguments[0], *is_on);
   if (overload.row->evaluate) {
+    if (flow_) flow_->note_host_op(*overload.row, arguments);
     Datum result = evaluate(node, overload, arguments);
     if (node.output_count() == 0) return {};
     if (overload.row->results > 1) return result.items();
@@ -204,7 +207,11 @@ std::vector<Datum> Walker::run_op(const Node& node, const std::vector<Datum>& ar
   keep(expansion);
   const auto tensors = std::exchange(expansion->tensors, {});  // The tape needs only the nodes.
   std::vector<Datum> results = call_within_op(expansion->graph, {tensors.begin(), tensors.end()});
-  if (flow_ && expansions_ == 0) flow_->note(overload, arguments, expansion->graph, tensors, results);
+  if (flow_ && expansions_ == 0) {
+    if (flow_->may_copy(*overload.row, arguments, expansion->graph))
+      results[0] = Tracked::snapshot(results[0]);
+    flow_->note(overload, arguments, expansion->graph, tensors, results);
+  }
   count_op(results);
   if (overload.row->returns_list) return {Datum::list(std::move(results))};
   return results;
@@ -242,7 +249,7 @@ Datum Walker::run_lowered(const Node& node, const std::vector<Datum>& arguments)
   if (node.prim == Prim::copy) return arguments[0];
   if (is_view(node.prim) && result.storage() == tensors[0].storage()) {
     Variable view{std::move(result)};
-    if (node.prim != Prim::detach) view.account = operands[0].account;
+    if (node.prim != Prim::detach) view.buffer = operands[0].buffer;
     if (node.prim != Prim::detach && history_) view.view = history_->record_view(node, arguments[0]);
     view.is_repeated = operands[0].is_repeated || view.tensor.numel() > tensors[0].numel();
     return track(std::move(view), Tracked::of(arguments[0]).memory);
@@ -259,7 +266,7 @@ void Walker::count_op(const std::vector<Datum>& results) {
   for (const Datum& result : results) {
     if (!result.is_tensor()) continue;
     const Tracked& tracked = Tracked::of(result);
-    Memory& memory = *tracked.memory;
+    MemoryUse& memory = *tracked.memory;
     if (memory.held || memory.is_argument) continue;
     memory.held = held_;
     memory.bytes = static_cast<int64_t>(tracked.variable.tensor.storage()->bytes());

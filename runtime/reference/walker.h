@@ -12,11 +12,11 @@
 namespace braze::detail::reference {
 
 /// What the evaluator knows about a block of memory. A tensor and all its views share one.
-struct Memory {
-  Memory() = default;
-  Memory(const Memory&) = delete;
-  Memory& operator=(const Memory&) = delete;
-  ~Memory() {
+struct MemoryUse {
+  MemoryUse() = default;
+  MemoryUse(const MemoryUse&) = delete;
+  MemoryUse& operator=(const MemoryUse&) = delete;
+  ~MemoryUse() {
     if (held) *held -= bytes;
   }
 
@@ -29,11 +29,13 @@ struct Memory {
 
 /// A tensor while a graph runs. Every tensor Datum that a Walker takes or gives is one.
 struct Tracked final : TensorHandle {
-  Tracked(Variable variable, std::shared_ptr<Memory> memory)
+  Tracked(Variable variable, std::shared_ptr<MemoryUse> memory)
       : variable(std::move(variable)), memory(std::move(memory)) {}
 
   /// `tensor`, taken to share memory with nothing else.
   static Datum fresh(Tensor tensor);
+  /// Another handle of the tensor as it is now: `requires_grad_` may later give this one another gradient.
+  static Datum snapshot(const Datum& tensor) { return Datum(std::make_shared<Tracked>(of(tensor))); }
   static const Tracked& of(const Datum& datum) { return static_cast<const Tracked&>(*datum.tensor()); }
 
   const TensorType& type() const override { return variable.tensor.type(); }
@@ -41,7 +43,7 @@ struct Tracked final : TensorHandle {
   bool was_number() const override { return Datum(variable.tensor).tensor()->was_number(); }
 
   Variable variable;
-  std::shared_ptr<Memory> memory;
+  std::shared_ptr<MemoryUse> memory;
   /// After `requires_grad_(False)`, `variable` is a detached view of this.
   std::optional<Variable> switched_off;
 };

@@ -143,8 +143,13 @@ TEST_CASE("prod is right at zeros, to any order") {
 }
 
 /// Ops whose first argument has no gradient by definition, whatever finite differences say.
-const std::set<std::string> gradient_stops = {"aten::detach", "prim::data", "aten::linspace", "braze::number",
-                                              "braze::with_gradient"};
+const std::set<std::string> gradient_stops = {"aten::detach",
+                                              "prim::data",
+                                              "aten::linspace",
+                                              "braze::number",
+                                              "braze::with_gradient",
+                                              "braze::no_grad",
+                                              "braze::with_reverse_gradient"};
 
 /// `argument` as a value of the graph, with its tensors taken from `next` on.
 Expr pass(Builder& builder, const Datum& argument, Exprs::const_iterator& next) {

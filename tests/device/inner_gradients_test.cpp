@@ -135,11 +135,49 @@ TEST_CASE("a gradient by a tensor that no output depends on is an error, or None
   check_result("requires_grad_(x, true); return grad([sum(sign(x))], [x])", x, tensor_of({2}, {0, 0}));
 }
 
-TEST_CASE("a gradient is laid out as its input is") {
-  check_result(
-      "v = requires_grad_(t(x), true); g = __getitem__(grad([sum(mul(v, v))], [v]), 0); neg_(contiguous(g)); "
-      "return g",
-      tensor_of({2, 2}, {1, 2, 3, 4}), tensor_of({2, 2}, {2, 6, 4, 8}));
+/// Marks %a and %b, takes the gradients %g and %h of `output` by them for the cotangent %w, and goes on.
+std::string after_gradients(std::string_view output, std::string_view rest) {
+  return fmt::format(
+      "a = requires_grad_(clone(x), true); b = requires_grad_(neg(x), true); o = {}; w = ones_like(o); "
+      "both = grad([o], [a, b], [w]); g = __getitem__(both, 0); h = __getitem__(both, 1); {}",
+      output, rest);
+}
+
+TEST_CASE("a write to a gradient runs if PyTorch promises its outcome") {
+  const Datum x = tensor_of({2, 2}, {1, 2, 3, 4});
+  const std::tuple<const char*, const char*, std::vector<double>> cases[] = {
+      {"mul(a, b)", "mul_(g, -1); return add(add(g, h), w)", {3, 5, 7, 9}},
+      {"mul(a, b)", "masked_fill_(h, gt(x, 2), 0); zero_(select(t(h), 0, 0)); return h", {0, 2, 0, 0}},
+      {"mul(a, b)", "r = flatten(g); neg_(r); return view(r, [2, 2])", {1, 2, 3, 4}},
+      {"mul(a, b)", "r = contiguous(g); neg_(r); return r", {1, 2, 3, 4}},
+      {"mul(a, b)", "r = clone(g, 0); neg_(flatten(r)); return r", {1, 2, 3, 4}},
+      {"mul(a, b)", "neg_(reshape(g, [2, 2])); return g", {1, 2, 3, 4}},
+      {"add(a, b)", "neg_(g); return g", {-1, -1, -1, -1}},
+      {"sub(a, b)", "neg_(h); return add(add(g, h), w)", {3, 3, 3, 3}},
+      {"add(add(sum(a), sum(mul(a, a))), sum(b))", "zero_(select(g, 0, 0)); return add(g, h)", {1, 1, 8, 10}},
+  };
+  for (const auto& [output, rest, wanted] : cases)
+    check_result(after_gradients(output, rest), x, tensor_of({2, 2}, wanted));
+}
+
+TEST_CASE("what depends on a gradient's strides, or on which memory it shares, is refused") {
+  const Datum x = tensor_of({2, 2}, {1, 2, 3, 4});
+  const std::pair<const char*, const char*> cases[] = {
+      {"add(a, mul(b, b))", "neg_(g); return w"},
+      {"add(t(clone(a)), mul(b, b))", "neg_(w); return sum(g)"},
+      {"add_(mul(b, b), a)", "neg_(g); return w"},
+      {"sin(add(a, b))", "neg_(g); return h"},
+      {"add(sum(a), sum(mul(b, b)))", "zero_(select(g, 0, 0)); return g"},
+      {"mul(a, b)", "neg_(flatten(g)); return g"},
+      {"mul(a, b)", "neg_(contiguous(g)); return g"},
+      {"mul(a, b)", "f = neg(g); r = reshape(f, [4]); neg_(f); return Float(select(r, 0, 0))"},
+      {"mul(a, b)", "return stride(g, 0)"},
+      {"mul(a, b)", "return as_strided(g, [4], [1])"},
+  };
+  for (const auto& [output, rest] : cases)
+    check_refused(after_gradients(output, rest), x, "the strides of a result of autograd.grad");
+  check_refused("a = requires_grad_(neg(x), true); return neg_(__getitem__(grad([a], [a], [x]), 0))", x,
+                "which memory that shares");
 }
 
 TEST_CASE("no gradient passes through the uses of a tensor while requires_grad_ has switched it off") {

@@ -153,6 +153,43 @@ TEST_CASE("a gradient by a tensor that was made after a while on data runs") {
   for (Device* device : devices()) expect_first(Executor(graph), {pair_of(1, 2)}, *device, pair_of(8, 16));
 }
 
+/// `before`, then a loop that the host runs, then `after`.
+std::shared_ptr<const Graph> around_a_step(std::string_view before, std::string_view after) {
+  return script("%x, %w", fmt::format("{}\n{}\n{}", before, doubled_until_large, after));
+}
+
+TEST_CASE("requires_grad is known after a step of the host") {
+  const std::pair<const char*, bool> cases[] = {{"w", true},         {"x", false}, {"y", false},
+                                                {"p", true},         {"q", false}, {"add(y, p)", true},
+                                                {"add_(q, p)", true}};
+  for (const char* mark : {"braze::saved_requires_grad", "requires_grad_"})
+    for (const auto& [tensor, wanted] : cases) {
+      INFO(mark << ", " << tensor);
+      const auto graph = around_a_step(fmt::format("{}(w, true); p = mul(x, w); q = neg(x)", mark),
+                                       fmt::format("return prim::requires_grad({})", tensor));
+      const Data arguments{pair_of(1, 2), pair_of(3, 4)};
+      CHECK(interpret(*graph, arguments).results[0].number().to_bool() == wanted);
+      for (Device* device : devices())
+        CHECK(Executor(graph)
+                  .call(testing::copy_arguments(arguments, *device), *device)[0]
+                  .number()
+                  .to_bool() == wanted);
+    }
+}
+
+TEST_CASE("a step of the host hides no write whose outcome PyTorch does not promise", "[host]") {
+  const auto run = [](const char* output, const char* after) {
+    const std::string before = fmt::format(
+        "m = requires_grad_(repeat(w, [2, 1]), true); o = {}; c = ones_like(o); "
+        "g = __getitem__(grad([o], [m], [c]), 0)",
+        output);
+    return Executor(around_a_step(before, after)).call({pair_of(1, 2), pair_of(3, 4)})[0];
+  };
+  testing::assert_close(run("mul(m, m)", "neg_(g); return select(add(g, c), 0, 0)"), pair_of(-5, -7));
+  CHECK_THROWS_WITH(run("add(m, 1)", "neg_(g); return c"), mentions("autograd.grad"));
+  CHECK_THROWS_WITH(run("mul(m, m)", "neg_(flatten(g)); return g"), mentions("autograd.grad"));
+}
+
 TEST_CASE("a long loop that takes gradients runs on the host only if they are by tensors of their own trip") {
   for (const bool is_own : {true, false}) {
     const auto graph = script("%x", fmt::format(R"(most = 40; go = true

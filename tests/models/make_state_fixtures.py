@@ -115,10 +115,10 @@ class Recurrent(nn.Module):
 class Twins(nn.Module):
     """Has parameters that share memory, and are not one."""
 
-    def __init__(self) -> None:
+    def __init__(self, trains_both: bool = False) -> None:
         super().__init__()
         memory = torch.ones(2)
-        self.fixed, self.free = nn.Parameter(memory, requires_grad=False), nn.Parameter(memory)
+        self.fixed, self.free = nn.Parameter(memory, requires_grad=trains_both), nn.Parameter(memory)
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.free + 3 * x * self.fixed
@@ -161,6 +161,35 @@ class Layouts(nn.Module):
     def grow(self) -> int:
         self.second.append(1)
         return len(self.first)
+
+
+class SharedLists(nn.Module):
+    """Its first call makes two attributes one list of tensors, and every call appends to that."""
+
+    first: list[Tensor]
+    second: list[Tensor]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first, self.second = [torch.ones(2)], [torch.ones(2)]
+
+    def forward(self, x: Tensor) -> Tensor:
+        if len(self.first) == 1:
+            self.second = self.first
+        self.second.append(x * x)
+        return torch.stack(self.first).sum(0)
+
+
+class Unrecorded(nn.Module):
+    """Tangents pass where its gradients stop."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        y = x * 2
+        with torch.no_grad():
+            squares = x * x
+            y[1:].mul_(x[:1])
+        y.detach().add_(x)
+        return squares, y
 
 
 class Switched(nn.Module):
@@ -217,6 +246,30 @@ def write_special_cases() -> None:
     np.savez(STATE / "records.npz", x=x.numpy(), records=np.zeros(2, dtype=[("a", "f4")]))
 
 
+def write_sharing_cases() -> None:
+    x = torch.tensor([1.0, 2.0])
+    program = torch.export.export(Twins(trains_both=True), (x,))
+    export("state/twins.trained.pt2", program)
+    twins = program.module()
+    print("twins.trained.pt2 has the gradients", torch.autograd.grad(twins(x).sum(), [twins.fixed, twins.free]))
+
+    lists = torch.jit.script(SharedLists())
+    for name in ("lists.pt", "lists.called.pt"):
+        script(f"state/{name}", lists)
+        model = torch.jit.load(STATE / name)
+        print(name, "gives", [model(x).tolist() for _ in range(3)])
+        lists(x)
+    layouts = torch.jit.script(Layouts())
+    layouts.share()
+    script("state/layouts.shared.pt", layouts)
+    print("layouts.shared.pt grows to", torch.jit.load(STATE / "layouts.shared.pt").grow())
+
+    script("state/unrecorded.pt", Unrecorded())
+    with torch.autograd.forward_ad.dual_level():
+        results = torch.jit.load(STATE / "unrecorded.pt")(torch.autograd.forward_ad.make_dual(x, 10 * x))
+        print("unrecorded.pt has the tangents", [torch.autograd.forward_ad.unpack_dual(y).tangent for y in results])
+
+
 def main() -> None:
     warnings.simplefilter("ignore")
     torch.manual_seed(0)
@@ -251,6 +304,7 @@ def main() -> None:
     recurrent(x).sum().backward()
     save("recurrent", {f"grad.{name}": parameter.grad for name, parameter in recurrent.named_parameters()})
     write_special_cases()
+    write_sharing_cases()
 
 
 if __name__ == "__main__":

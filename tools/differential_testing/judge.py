@@ -22,7 +22,7 @@ from .worker import Worker
 MODES: dict[str, list[ways.Way]] = {
     "call": [ways.call],
     "vjp": [ways.vjp],
-    "jvp": [ways.jvp, ways.jvp_by_transposing, ways.jvp_heeding_no_grad, ways.jvp_by_rows],
+    "jvp": [ways.jvp, ways.jvp_by_transposing, ways.jvp_by_rows],
     "--grad": [ways.vjp],
 }
 # |got - want| <= tolerance * (|want| + 1). Other dtypes must be equal.
@@ -53,9 +53,14 @@ DOCUMENTED_REFUSALS = [
         r"this write goes to memory that an expanded or unfolded tensor shows more than once",
         r"broadcast_tensors|expand|unfold",
     ),
+    (
+        "a write or a view that depends on the strides or the memory of an inner gradient",
+        r"depends on the strides of a result of autograd.grad",
+        r"autograd\.grad",
+    ),
 ]
 # Where these give NaN, an op's own rule did. In the others, it may come from a zero that they multiply by.
-DIRECT_WAYS = (ways.vjp, ways.jvp, ways.jvp_heeding_no_grad)
+DIRECT_WAYS = (ways.vjp, ways.jvp)
 FOLLOWS_VJP = "PyTorch's jvp disagrees with its vjp, and braze follows the vjp"
 FOLLOWS_JVP = "PyTorch's vjp disagrees with its jvp, and braze follows the jvp"
 FOLLOWS_FILE = "PyTorch's saved file disagrees with eager, and braze follows the file"
@@ -159,7 +164,10 @@ class Witness:
 
 def witnesses(program: Program, module: Any, mode: str) -> Iterator[Witness]:
     """Those that have an answer, each run only when it is asked for."""
-    return (witness for way in MODES[mode] if (witness := Witness(program, module, way)).answer is not None)
+    # Tangents pass where gradients stop, so reverse mode then implies nothing about them.
+    stops_gradients = re.search(r"no_grad|create_graph=(?!True)", program.forward())
+    usable = MODES[mode][:1] if stops_gradients else MODES[mode]
+    return (witness for way in usable if (witness := Witness(program, module, way)).answer is not None)
 
 
 class Case:

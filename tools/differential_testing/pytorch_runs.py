@@ -82,11 +82,6 @@ def jvp(program: Program, module: Any, values: dict[str, Tensor]) -> Observation
     return push_forward(program, module, values, tangents_of(program))
 
 
-def jvp_heeding_no_grad(program: Program, module: Any, values: dict[str, Tensor]) -> Observation:
-    with mock.patch.object(torch, "no_grad", no_derivatives):
-        return jvp(program, module, values)
-
-
 def jvp_by_transposing(program: Program, module: Any, values: dict[str, Tensor]) -> Observation:
     """The jvp that reverse mode implies, as the derivative of the backward pass by its cotangents."""
     with keeping_copies():

@@ -177,7 +177,7 @@ torch.take({x}, {places})
 {x}.masked_scatter({m}, {g})
 torch.bucketize({x}, torch.tensor([-1.0, 0.0, 0.5, 2.0]), right={flag})
 """),
-    # Products. The diagonal keeps a matrix from being singular, where the gradient of PyTorch's det is inexact.
+    # Products. The diagonal keeps det from singular matrices, where PyTorch's gradient is 0, and from whole results.
     family(6, "f", 2, 4, """
 {x} @ {g}.mT
 {x}.mT @ {g}
@@ -382,8 +382,7 @@ for {v}_item in data.values():
 """),
 }
 
-# An inner gradient is by a `{leaf}`, which an earlier statement made. One with a cotangent is copied: PyTorch's may
-# have the cotangent's strides or be that very tensor, and braze's is always new and laid out as the leaf is.
+# An inner gradient is by a `{leaf}`, which an earlier statement made.
 LEAF = family(1, "f", 0, 5, "{v} = {x}.{detach()|clone()|detach().clone()}.requires_grad_(True)")
 GRADIENT = family(1, "f", 0, 6, """
 {v}_found = torch.autograd.grad([{x}.{sin|square}().sum()], [{leaf}], retain_graph=True, create_graph={True|{flag}})[0]
@@ -393,5 +392,5 @@ assert {v}_found is not None
 {v}_weights: List[Optional[Tensor]] = [{g}]
 {v}_found = torch.autograd.grad([{x}], [{leaf}], {v}_weights, create_graph=True)[0]
 assert {v}_found is not None
-{v} = {v}_found.clone(memory_format=torch.contiguous_format)
+{v} = {v}_found
 """)

@@ -10,8 +10,8 @@
 namespace braze::detail {
 namespace {
 
-Datum no(Data) { return Scalar(false); }
-Datum nothing(Data) { return {}; }
+bool no(Data) { return false; }
+void nothing(Data) {}
 
 Datum assert_true(Data x) {
   if (!x[0].number().to_bool()) fail("{}", x[1].string());
@@ -65,13 +65,13 @@ void add_assertions(Registry& table) {
 }
 
 /// `type` is as graph text writes it; `Tensor[]` stands for any list, and `()` for any tuple.
-Datum is_instance(Data x) {
+bool is_instance(Data x) {
   const std::string& type = x[1].string();
-  if (x[0].is_tensor()) return Scalar(type == "Tensor");
-  if (x[0].kind() == Kind::tuple) return Scalar(type.ends_with(')'));
+  if (x[0].is_tensor()) return type == "Tensor";
+  if (x[0].kind() == Kind::tuple) return type.ends_with(')');
   if (x[0].kind() == Kind::list)
-    return Scalar(type.ends_with("[]") && (x[0].items().empty() || type == to_string(x[0].type())));
-  return Scalar(type == to_string(x[0].type()) || (type == "Scalar" && x[0].is_number()));
+    return type.ends_with("[]") && (x[0].items().empty() || type == to_string(x[0].type()));
+  return type == to_string(x[0].type()) || (type == "Scalar" && x[0].is_number());
 }
 
 /// Python's own `**`, which keeps ints.
@@ -89,14 +89,13 @@ void add_environment(Registry& table) {
        {"prim::is_nested", "prim::is_sparse", "prim::is_sparse_csr", "prim::is_quantized", "prim::is_meta",
         "prim::is_mkldnn", "prim::is_mps", "prim::is_xpu", "aten::is_complex", "prim::requires_grad"})
     table.host(fmt::format("{}(Tensor self)", name), no);
-  table.host("prim::is_cpu(Tensor self)", [](Data) -> Datum { return Scalar(true); });
-  table.host("prim::layout(Tensor self)", [](Data) -> Datum { return Scalar(0); });
+  table.host("prim::is_cpu(Tensor self)", [](Data) { return true; });
+  table.host("prim::layout(Tensor self)", [](Data) { return 0; });
   table.host("prim::type(Device self)",
-             [](Data x) -> Datum { return x[0].string().substr(0, x[0].string().find(':')); });
+             [](Data x) { return x[0].string().substr(0, x[0].string().find(':')); });
   table.host("aten::is_autocast_enabled(str? device_type=None)", no);
   table.host("aten::is_autocast_cpu_enabled()", no);
-  table.host("aten::element_size(Tensor self)",
-             [](Data x) -> Datum { return Scalar(size_of(x[0].tensor()->type().dtype)); });
+  table.host("aten::element_size(Tensor self)", [](Data x) { return size_of(x[0].tensor()->type().dtype); });
   table.host("prim::Print(Any... values) -> ()", nothing);
   table.host("aten::retain_grad(Tensor self) -> ()", nothing);
   table.host("braze::isinstance(Any value, str type)", is_instance);
