@@ -99,14 +99,19 @@ void Inliner::mark_trained_members() {
   // The shared constants are at the top, and new ones go in front of them.
   Node* const first =
       &*std::ranges::find_if(graph_->nodes(), [](const Node& node) { return node.kind != kinds::constant; });
-  for (const auto& [member, input] : member_inputs_) {
-    if (!input->type.is_tensor()) continue;
-    SsaValue* flag = emitter_.place(Scalar(script_.members[member].requires_grad));
-    Node* mark = graph_->insert(kinds::saved_requires_grad, first);
-    mark->location = graph_->end().location;
-    mark->add_input(input);
-    mark->add_input(flag);
-    mark->add_output(input->type);
+  const auto mark = [&](std::string_view kind, SsaValue* input, const Term& argument) {
+    Node* made = graph_->insert(kind, first);
+    made->location = graph_->end().location;
+    made->add_input(input);
+    made->add_input(emitter_.place(argument));
+    return made;
+  };
+  for (const auto& [position, input] : member_inputs_) {
+    const Member& member = script_.members[position];
+    if (input->type.is_tensor())
+      mark(kinds::saved_requires_grad, input, Scalar(member.requires_grad))->add_output(input->type);
+    if (member.is_assigned && may_hold(Kind::tensor, input->type))
+      mark(kinds::from_earlier_call, input, Datum(member.name));
   }
 }
 

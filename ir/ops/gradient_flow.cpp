@@ -177,6 +177,7 @@ void GradientFlow::note(const Overload& overload, std::span<const Datum> argumen
     if (overload.form == Form::functional && chooses_strides(*overload.row, arguments))
       objects_[object].has_open_strides = false;
     numbers_[results[i].tensor()] = object;
+    objects_[object].is_member |= overload.row->name == kinds::saved_requires_grad;
 
     const std::optional<bool> mark = carries ? mark_in(*overload.row, arguments) : std::nullopt;
     if (!mark || (*mark && requirement_of(object) == Requires::yes)) continue;
@@ -300,6 +301,9 @@ void GradientFlow::note_read(int object) const {
 }
 
 void GradientFlow::note_host_op(const OpRow& row, std::span<const Datum> arguments) {
+  if (row.name == kinds::from_earlier_call)
+    for (const Datum& leaf : flatten({arguments[0]}))
+      if (leaf.is_tensor()) from_earlier_calls_[object_of(leaf.tensor())] = arguments[1].string();
   if (arguments.empty() || !arguments[0].is_tensor()) return;
   const int object = object_of(arguments[0].tensor());
   note_read(object);
@@ -370,6 +374,10 @@ bool GradientFlow::reaches(int input, const std::vector<int>& outputs, const Sta
   return std::ranges::any_of(outputs, is_reached);
 }
 
+bool GradientFlow::is_used(int input, const std::vector<int>& outputs) const {
+  return std::ranges::count(outputs, input) > 0 || reaches(input, outputs, [](size_t) { return true; });
+}
+
 void GradientFlow::refuse_if_undecided(int input, size_t position, const std::vector<int>& outputs) const {
   const Object& object = objects_[input];
   if (object.is_input && !cut_.empty())
@@ -377,6 +385,15 @@ void GradientFlow::refuse_if_undecided(int input, size_t position, const std::ve
         "cannot differentiate by input {} across a step that the host must run: {}. Make that tensor after "
         "the step, as x.detach().requires_grad_() does, or use --interpret",
         position, cut_);
+
+  if (object.is_member || from_earlier_calls_.contains(input))
+    for (const auto& [earlier, name] : from_earlier_calls_)
+      if (earlier != input && is_used(earlier, outputs))
+        fail(
+            "cannot differentiate by input {} through '{}', which an earlier call may have computed from it; "
+            "use "
+            "that attribute's detach(), or compute it in this call",
+            position, name);
 
   size_t last_write = 0, last_own_write = 0;
   if (const auto found = writes_.find(object.memory); found != writes_.end())
@@ -413,8 +430,7 @@ std::vector<bool> GradientFlow::find_used(const GradientCall& call) {
   for (const Datum& tensor : call.inputs) {
     const int input = object_of(tensor.tensor());
     refuse_if_undecided(input, used.size(), outputs);
-    used.push_back(std::ranges::count(outputs, input) > 0 ||
-                   reaches(input, outputs, [](size_t) { return true; }));
+    used.push_back(is_used(input, outputs));
   }
   return used;
 }

@@ -49,7 +49,7 @@ class GradientFlow {
   /// Records the gradients that a call gave, with None for an unused input.
   void note(const GradientCall& call, std::span<const Datum> gradients);
 
-  /// Throws an Error if a host op reads elements or strides that PyTorch does not promise.
+  /// Records a host op. Throws an Error if it reads elements or strides that PyTorch does not promise.
   void note_host_op(const OpRow& row, std::span<const Datum> arguments);
   /// Throws an Error if the elements of one of the graph's results are not promised.
   void note_results(std::span<const Datum> leaves);
@@ -89,6 +89,7 @@ class GradientFlow {
     Requires written_requires = Requires::no;  ///< For a family: the most that was written to it.
     bool is_marked = false;                    ///< It came to require a gradient by `requires_grad_()`.
     bool is_input = false;
+    bool is_member = false;         ///< It is the model's, and so may have been used by an earlier call.
     bool has_open_strides = false;  ///< PyTorch's may be others.
     bool forbids_writes = false;    ///< For a block: in PyTorch, a write may reach more than it names.
   };
@@ -121,6 +122,7 @@ class GradientFlow {
   Requires requirement_of(int object) const;
   template <class Starts>
   bool reaches(int input, const std::vector<int>& outputs, const Starts& starts) const;
+  bool is_used(int input, const std::vector<int>& outputs) const;
   void refuse_if_undecided(int input, size_t position, const std::vector<int>& outputs) const;
   static ValueTable<Passing> passings_in(const Graph& expansion);
   std::optional<GradientMemory> memory_of_gradient(int input, const GradientCall& call);
@@ -140,6 +142,7 @@ class GradientFlow {
   std::vector<Edge> edges_;                              ///< In the order of the ops.
   std::unordered_map<int, std::vector<Write>> writes_;   ///< By memory.
   std::unordered_map<int, std::vector<int>> may_share_;  ///< By block: other blocks.
+  std::map<int, std::string> from_earlier_calls_;        ///< By object: the name of its member.
   std::unordered_map<int, Location>
       unreadable_;  ///< By block: the write that may or may not have changed it.
 };

@@ -102,6 +102,7 @@ void add_inner_gradients(Registry& table) {
       "bool create_graph=False, bool allow_unused=False)",
       needs_history, Effect::acts);
   table.host("braze::gradient(Tensor input, Any... outputs_and_cotangents)", needs_history, Effect::acts);
+  table.host("braze::from_earlier_call(Any member, str name) -> ()", [](Data) {}, Effect::acts);
   table.view("braze::no_grad(Tensor self)", [](Expr x) { return renamed(detach(x), kinds::no_grad); });
   table.op("braze::with_reverse_gradient(Tensor value, Tensor surrogate)", with_reverse_gradient);
   table.host(

@@ -33,6 +33,8 @@ inline constexpr std::string_view gradient = "braze::gradient";
 inline constexpr std::string_view requires_grad = "aten::requires_grad_";
 /// States whether a model's member was saved with a gradient. Unlike `requires_grad_(False)`, it stops none.
 inline constexpr std::string_view saved_requires_grad = "braze::saved_requires_grad";
+/// States that a member may hold what an earlier call computed, whose history PyTorch would still have.
+inline constexpr std::string_view from_earlier_call = "braze::from_earlier_call";
 inline constexpr std::string_view asks_requires_grad = "prim::requires_grad";
 /// A Prim::detach that only stops reverse mode. Tangents pass it, as they pass `torch.no_grad()`.
 inline constexpr std::string_view no_grad = "braze::no_grad";

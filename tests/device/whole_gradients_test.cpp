@@ -177,6 +177,13 @@ TEST_CASE("requires_grad is known after a step of the host") {
     }
 }
 
+TEST_CASE("requires_grad is refused for a view whose base got a gradient after a step of the host",
+          "[host]") {
+  const auto graph = around_a_step("requires_grad_(w, true); q = neg(x); v = select(q, 0, 0)",
+                                   "add_(q, w); return prim::requires_grad(v)");
+  CHECK_THROWS_WITH(Executor(graph).call({pair_of(1, 2), pair_of(3, 4)}), mentions("cannot tell whether"));
+}
+
 TEST_CASE("a step of the host hides no write whose outcome PyTorch does not promise", "[host]") {
   const auto run = [](const char* output, const char* after) {
     const std::string before = fmt::format(

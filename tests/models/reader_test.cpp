@@ -216,6 +216,17 @@ TEST_CASE("what is computed from a trained member requires a gradient") {
   CHECK_FALSE(asks(false));
 }
 
+TEST_CASE("a gradient by a member is refused if it passes through what an earlier call left") {
+  const auto slope = [](const std::string& earlier) {
+    return run(script("    y = torch.mul(" + earlier +
+                          ", torch.requires_grad_(self.w))\n    self.h = y\n"
+                          "    return torch.autograd.grad([torch.sum(y)], [self.w])[0]\n",
+                      pickled_tensor(2) + pickled("h") + pickled_tensor(2)));
+  };
+  CHECK_THROWS_WITH(slope("self.h"), mentions("__torch__.py:5:") && mentions("through 'h'"));
+  testing::assert_close(slope("torch.detach(self.h)"), testing::tensor_of({2}, {1, 2}));
+}
+
 TEST_CASE("detach_ stops a gradient under every name of its tensor, or the gradient is refused") {
   const auto slope = [](const std::string& lines) {
     Model model(parse_archive(zip64(script(lines)), "m.pt"));
