@@ -10,15 +10,6 @@
 namespace braze::detail::api {
 namespace {
 
-/// `expr` with `change` applied to each of its leaves.
-template <class Change>
-Expr map_leaves(Trace& trace, Expr expr, const Change& change) {
-  std::vector<Expr> leaves = trace.leaves(expr);
-  for (Expr& leaf : leaves) leaf = change(leaf);
-  auto next = leaves.cbegin();
-  return trace.nest_like(trace.example(expr), next);
-}
-
 /// Records the form of braze::with_gradient that autodiff/backward.h describes.
 class CustomGradient final : public Traced {
  public:
@@ -40,7 +31,7 @@ class CustomGradient final : public Traced {
     const DefaultDTypeScope scope(options.default_dtype);
     const Expr all = outer.sequence(arguments, true);
     const auto hold = [&](Expr leaf) { return leaf.is_tensor() ? op({"detach", place_}, leaf) : leaf; };
-    const Expr value = forward_->trace(outer.items(map_leaves(outer, all, hold)));
+    const Expr value = forward_->trace(outer.items(outer.map_leaves(all, hold)));
     if (!value.is_tensor()) fail_at(location, "a function with a custom gradient must return one tensor");
 
     // The backward graph takes only tensors, so a float that may change goes in as one.
@@ -48,7 +39,7 @@ class CustomGradient final : public Traced {
       const bool is_live = outer.example(leaf).kind() == Kind::real && !outer.is_constant(leaf);
       return is_live ? op({"prim::NumToTensor", place_}, leaf) : leaf;
     };
-    const Backward backward = trace_backward(map_leaves(outer, all, as_operand), value);
+    const Backward backward = trace_backward(outer.map_leaves(all, as_operand), value);
     if (backward.operands.empty()) return value;
     std::vector<Expr> recorded{value};
     for (const Expr number : backward.numbers_read) outer.reliance().on_value(outer.value(number));

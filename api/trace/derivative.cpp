@@ -93,9 +93,8 @@ class Derived final : public Traced {
     if (seeds.size() != stood_for.size())
       fail_at(location, "expected {} {}{}, but got {}", stood_for.size(), what,
               stood_for.size() == 1 ? "" : "s", seeds.size());
-    std::vector<Expr> leaves = inner.leaves(wanted), operands, used_seeds;
-    std::ranges::copy_if(leaves, std::back_inserter(operands),
-                         [&](Expr leaf) { return inner.example(leaf).is_tensor(); });
+    std::vector<Expr> operands = inner.leaves(wanted), used_seeds;
+    std::erase_if(operands, [&](Expr leaf) { return !inner.example(leaf).is_tensor(); });
     const size_t count = operands.size();
     for (size_t i = 0; i < seeds.size(); ++i) {
       const Datum seed = inner.example(seeds[i]), like = inner.example(stood_for[i]);
@@ -110,9 +109,8 @@ class Derived final : public Traced {
 
     const std::vector<Expr> found = inner.record_derivative(kind, operands, count);
     auto next = found.cbegin();
-    for (Expr& leaf : leaves) leaf = inner.example(leaf).is_tensor() ? *next++ : Expr();
-    next = leaves.cbegin();
-    return inner.nest_like(inner.example(wanted), next);
+    return inner.map_leaves(wanted,
+                            [&](Expr leaf) { return inner.example(leaf).is_tensor() ? *next++ : Expr(); });
   }
 
   Derivative mode_;

@@ -181,14 +181,11 @@ Expr Trace::import(Expr outer, bool is_shared) {
 Expr Trace::rebind(Expr outer) { return outer.is_none() ? outer : import(outer, false); }
 
 Expr Trace::vary(Expr outer, bool everywhere) {
-  const Expr given = rebind(outer);
-  std::vector<Expr> views = leaves(given);
-  for (Expr& view : views) {
-    const std::string name = value(view)->name;
-    value(view = record("aten::alias", {&view, 1}))->name = name;
-  }
-  auto next = views.cbegin();
-  const Expr varied = nest_like(example(given), next);
+  const Expr varied = map_leaves(rebind(outer), [&](Expr leaf) {
+    const Expr view = record("aten::alias", {&leaf, 1});
+    value(view)->name = value(leaf)->name;
+    return view;
+  });
   if (everywhere) imports_[{Access::trace_of(outer), Access::index_of(outer)}] = varied;
   return varied;
 }
@@ -286,11 +283,19 @@ const std::vector<Expr>& Trace::items(Expr sequence) {
 }
 
 std::vector<Expr> Trace::leaves(Expr expr) {
-  if (!is_sequence(expr)) return {expr};
   std::vector<Expr> found;
-  for (const Expr item : items(expr))
-    for (const Expr leaf : leaves(item)) found.push_back(leaf);
+  walk_trees(std::span(&expr, 1), [&](Expr item) {
+    if (!is_sequence(item)) found.push_back(item);
+    return is_sequence(item) ? &items(item) : nullptr;
+  });
   return found;
+}
+
+Expr Trace::map_leaves(Expr expr, const std::function<Expr(Expr)>& change) {
+  if (!is_sequence(expr)) return change(expr);
+  std::vector<Expr> changed = items(expr);
+  for (Expr& item : changed) item = map_leaves(item, change);
+  return sequence(std::move(changed), is_tuple(expr));
 }
 
 Expr Trace::nest_like(const Datum& pattern, std::vector<Expr>::const_iterator& leaves) {

@@ -103,6 +103,8 @@ class Trace {
   bool is_tuple(Expr expr) { return slot(expr).is_tuple; }
   const std::vector<Expr>& items(Expr sequence);
   std::vector<Expr> leaves(Expr expr);
+  /// `expr` with `change` applied to each of its leaves, in order.
+  Expr map_leaves(Expr expr, const std::function<Expr(Expr)>& change);
   /// The next of `leaves`, nested as `pattern` is.
   Expr nest_like(const Datum& pattern, std::vector<Expr>::const_iterator& leaves);
   /// The position among the inputs of a value that is one.

@@ -10,11 +10,9 @@ namespace braze::detail {
 
 std::vector<Datum> Nesting::sequences(const std::vector<Datum>& data) {
   std::vector<Datum> found;
-  for (const Datum& datum : data) {
-    if (!datum.is_sequence()) continue;
-    found.push_back(datum);
-    for (Datum& inner : sequences(datum.items())) found.push_back(std::move(inner));
-  }
+  walk(data, [&](const Datum& datum) {
+    if (datum.is_sequence()) found.push_back(datum);
+  });
   return found;
 }
 
@@ -23,19 +21,12 @@ Nesting::Nesting(const std::vector<Datum>& results, const std::vector<Datum>& gi
   std::unordered_map<const void*, int> first_seen;
   int position = 0;
   for (const Datum& sequence : given) first_seen.emplace(&sequence.items(), position++);
-  const auto record = [&](const auto& self, const std::vector<Datum>& data) -> void {
-    for (const Datum& datum : data) {
-      if (!datum.is_sequence()) {
-        entries_.push_back({datum.kind()});
-        continue;
-      }
-      flat_ = false;
-      const auto [seen, is_new] = first_seen.emplace(&datum.items(), position++);
-      entries_.push_back({datum.kind(), datum.items().size(), is_new ? -1 : seen->second});
-      self(self, datum.items());
-    }
-  };
-  record(record, results);
+  walk(results, [&](const Datum& datum) {
+    if (!datum.is_sequence()) return entries_.push_back({datum.kind()});
+    flat_ = false;
+    const auto [seen, is_new] = first_seen.emplace(&datum.items(), position++);
+    entries_.push_back({datum.kind(), datum.items().size(), is_new ? -1 : seen->second});
+  });
 }
 
 void Nesting::require_distinct(const std::vector<Datum>& arguments) const {

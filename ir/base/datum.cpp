@@ -1,34 +1,7 @@
 #include "ir/base/datum.h"
 
-#include "ir/base/error.h"
-#include "ir/base/limits.h"
-
 namespace braze::detail {
 namespace {
-
-/// A list can be appended to itself, and would then be walked for ever.
-void check_depth(int depth) {
-  if (depth > limits::text_nesting)
-    fail("lists and tuples are nested more than {} deep", limits::text_nesting);
-}
-
-void flatten_into(const std::vector<Datum>& data, std::vector<Datum>& leaves, int depth) {
-  check_depth(depth);
-  for (const Datum& datum : data) {
-    if (datum.is_sequence())
-      flatten_into(datum.items(), leaves, depth + 1);
-    else
-      leaves.push_back(datum);
-  }
-}
-
-void count_into(std::span<const Datum> data, int64_t& count, int depth) {
-  check_depth(depth);
-  if ((count += std::ssize(data)) > limits::list_items)
-    fail("cannot make a list of more than {} elements, with those of the lists in it", limits::list_items);
-  for (const Datum& datum : data)
-    if (datum.is_sequence()) count_into(datum.items(), count, depth + 1);
-}
 
 std::vector<Datum> refill(const std::vector<Datum>& pattern, const std::vector<Datum>& leaves, size_t& next) {
   std::vector<Datum> data;
@@ -116,14 +89,19 @@ Type Datum::type() const { return type_of(*this, 0); }
 
 int64_t count_items(std::span<const Datum> data) {
   int64_t count = 0;
-  count_into(data, count, 0);
+  walk(data, [&](const Datum&) {
+    if (++count > limits::list_items)
+      fail("cannot make a list of more than {} elements, with those of the lists in it", limits::list_items);
+  });
   return count;
 }
 
 std::vector<Datum> flatten(const std::vector<Datum>& data) {
   std::vector<Datum> leaves;
   leaves.reserve(data.size());
-  flatten_into(data, leaves, 0);
+  walk(data, [&](const Datum& datum) {
+    if (!datum.is_sequence()) leaves.push_back(datum);
+  });
   return leaves;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/base/scalar.h"
+#include "ir/base/tree.h"
 #include "ir/base/type.h"
 
 namespace braze::detail {
@@ -77,6 +78,15 @@ class Datum {
 
 inline bool is_floating_tensor(const Datum& datum) {
   return datum.is_tensor() && is_floating(datum.tensor()->type().dtype);
+}
+
+/// Calls `visit` on everything in `data`, with each list or tuple before its items.
+template <class Visit>
+void walk(std::span<const Datum> data, const Visit& visit) {
+  walk_trees(data, [&](const Datum& datum) {
+    visit(datum);
+    return datum.is_sequence() ? &datum.items() : nullptr;
+  });
 }
 
 /// How many items `data` has, with all that they hold. Throws an Error past limits::list_items.

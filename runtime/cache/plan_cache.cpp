@@ -15,7 +15,7 @@ void append(std::pmr::string& key, int64_t value) { append(key, &value, 1); }
 }  // namespace
 
 void describe(std::span<const Datum> arguments, std::pmr::string& key) {
-  for (const Datum& argument : arguments) {
+  walk(arguments, [&](const Datum& argument) {
     const Kind kind = argument.kind();
     key += static_cast<char>(kind);
     if (kind == Kind::tensor) {
@@ -29,9 +29,8 @@ void describe(std::span<const Datum> arguments, std::pmr::string& key) {
       key += argument.string();
     } else if (argument.is_sequence()) {
       append(key, std::ssize(argument.items()));
-      describe(argument.items(), key);
     }
-  }
+  });
 }
 
 std::shared_ptr<const Executable> PlanCache::find(std::string_view key, Leaves leaves) const {
@@ -53,7 +52,9 @@ std::shared_ptr<const Executable> PlanCache::find(std::string_view key, Leaves l
 }
 
 std::shared_ptr<const Executable> PlanCache::add(std::string_view key, Executable executable) {
-  const auto is_in_key = [](const Assumption& assumed) { return !assumed.value || !assumed.value->is_number(); };
+  const auto is_in_key = [](const Assumption& assumed) {
+    return !assumed.value || !assumed.value->is_number();
+  };
   std::vector<Assumption>& assumed = executable.interface.assumptions.inputs;
   std::erase_if(assumed, is_in_key);
   assumed.shrink_to_fit();

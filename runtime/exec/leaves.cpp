@@ -9,12 +9,9 @@ namespace braze::detail {
 
 void append_leaves(std::span<const Datum> data, LeafList& leaves) {
   if (leaves.empty()) leaves.reserve(data.size() + 8);
-  for (const Datum& datum : data) {
-    if (datum.is_sequence())
-      append_leaves(datum.items(), leaves);
-    else
-      leaves.push_back(&datum);
-  }
+  walk(data, [&](const Datum& datum) {
+    if (!datum.is_sequence()) leaves.push_back(&datum);
+  });
 }
 
 int alignment_of(const Datum& argument) {
@@ -23,14 +20,12 @@ int alignment_of(const Datum& argument) {
 }
 
 const Device* other_device(const Datum& datum, const Device& device) {
-  if (datum.is_tensor()) {
-    const Device& home = Tensor::device_of(datum);
-    return &home == &device || home.name() == device.name() ? nullptr : &home;
-  }
-  if (datum.is_sequence())
-    for (const Datum& item : datum.items())
-      if (const Device* other = other_device(item, device)) return other;
-  return nullptr;
+  const Device* other = nullptr;
+  walk({&datum, 1}, [&](const Datum& item) {
+    const Device* home = item.is_tensor() ? &Tensor::device_of(item) : &device;
+    if (!other && home != &device && home->name() != device.name()) other = home;
+  });
+  return other;
 }
 
 void check_devices(std::span<const Datum> data, std::string_view what, const Device& device) {
