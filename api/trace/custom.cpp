@@ -11,15 +11,12 @@ namespace braze::detail::api {
 namespace {
 
 /// Records the form of braze::with_gradient that autodiff/backward.h describes.
-class CustomGradient final : public Traced {
+class CustomGradient final : public Wrapper {
  public:
-  CustomGradient(std::shared_ptr<const Callable> forward, std::shared_ptr<const Callable> backward,
-                 Place place)
-      : Traced(place), forward_(std::move(forward)), backward_(std::move(backward)), place_(place) {
-    inputs = forward_->inputs;
-    outputs = forward_->outputs;
-    options = forward_->options;
-    identity = Digest::of(forward_->identity, backward_->identity).value();
+  CustomGradient(const Function& forward, const Function& backward, Place place)
+      : Wrapper(forward, place), backward_(Access::inner(backward)) {
+    optional_inputs = 0;
+    identity = Digest::of(base_->identity, backward_->identity).value();
     if (backward_->inputs.size() != inputs.size() + 2)
       fail_at(location,
               "this gradient takes {} arguments, but needs {}: the function's, its result and the cotangent",
@@ -31,7 +28,7 @@ class CustomGradient final : public Traced {
     const DefaultDTypeScope scope(options.default_dtype);
     const Expr all = outer.sequence(arguments, true);
     const auto hold = [&](Expr leaf) { return leaf.is_tensor() ? op({"detach", place_}, leaf) : leaf; };
-    const Expr value = forward_->trace(outer.items(outer.map_leaves(all, hold)));
+    const Expr value = base_->trace(outer.items(outer.map_leaves(all, hold)));
     if (!value.is_tensor()) fail_at(location, "a function with a custom gradient must return one tensor");
 
     // The backward graph takes only tensors, so a float that may change goes in as one.
@@ -48,8 +45,6 @@ class CustomGradient final : public Traced {
     recorded.push_back(outer.constant(backward.graph));
     return Trace::current(place_).record("braze::with_gradient", recorded);
   }
-
-  std::optional<Value> default_for(size_t position) const override { return forward_->default_for(position); }
 
  private:
   struct Backward {
@@ -116,8 +111,7 @@ class CustomGradient final : public Traced {
     return std::move(program.phases[0].graph);
   }
 
-  std::shared_ptr<const Callable> forward_, backward_;
-  Place place_;
+  std::shared_ptr<const Callable> backward_;
 };
 
 }  // namespace
@@ -133,8 +127,7 @@ void define_pointwise(const std::string& name, size_t arity, const std::string& 
 }
 
 Function attach_gradient(const Function& forward, const Function& backward, Place place) {
-  return Access::function(
-      std::make_shared<CustomGradient>(Access::inner(forward), Access::inner(backward), place));
+  return Access::function(std::make_shared<CustomGradient>(forward, backward, place));
 }
 
 }  // namespace braze::detail::api

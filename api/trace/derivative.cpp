@@ -1,44 +1,36 @@
 // A derivative traces its function in an inner trace, and ends that with one node: see
 // ir/graph/derivative_node.h. The outer trace calls the whole as a subgraph.
 
+#include "api/trace/derivative.h"
+
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "api/trace/trace.h"
-#include "api/trace/traced.h"
-#include "api/trace/variables.h"
 #include "ir/graph/derivative_node.h"
 #include "ir/graph/guard.h"
 
 namespace braze::detail::api {
 namespace {
 
-class Derived final : public Traced {
+std::string describe(const Datum& datum) {
+  return datum.is_tensor() ? to_string(datum.tensor()->type()) : to_string(datum.type());
+}
+
+class Derived final : public Differentiating {
  public:
-  Derived(Derivative mode, std::shared_ptr<const Callable> base, const std::vector<Input>& wrt, Place place)
-      : Traced(place),
-        mode_(mode),
-        base_(std::move(base)),
-        place_(place),
-        variables_(find_variables(*base_, wrt, location)) {
-    inputs = base_->inputs;
-    options = base_->options;
+  Derived(Derivative mode, const Function& base, const std::vector<Input>& wrt, Place place)
+      : Differentiating(base, wrt, place), mode_(mode) {
     Digest digest = Digest::of(base_->identity, static_cast<int>(mode));
-    int required = 0;
-    for (const Variable& variable : variables_) {
+    for (const Input& variable : variables_) {
       digest.add(variable.name);
       if (mode == Derivative::jvp) inputs.push_back("tangent_" + variable.name);
       if (mode == Derivative::grad) outputs.push_back("grad_" + variable.name);
-      required = std::max(required, variable.position + 1);
     }
     identity = digest.value();
     if (mode == Derivative::vjp) inputs.emplace_back("cotangent");
-    if (inputs.size() == base_->inputs.size())
-      optional_inputs = std::min(base_->optional_inputs, inputs.size() - required);
-  }
-
-  std::optional<Datum> member(const std::string& name) const override { return base_->member(name); }
-  std::optional<Value> default_for(size_t position) const override {
-    return position < base_->inputs.size() ? base_->default_for(position) : std::nullopt;
+    if (inputs.size() > base_->inputs.size()) optional_inputs = 0;
   }
 
   Expr trace(const std::vector<Expr>& arguments) const override {
@@ -49,11 +41,11 @@ class Derived final : public Traced {
     for (Expr& seed : seeds)
       if (inner.example(seed).is_tensor()) seed = inner.record("aten::clone", {&seed, 1});
     std::vector<Expr> primals(arguments.begin(), extra), varied;
-    for (const Variable& variable : variables_) {
+    for (const Input& variable : variables_) {
       const bool is_member = variable.position < 0;
       const Expr given = is_member ? inner.capture(base_->member(variable.name).value(), variable.name)
                                    : primals[variable.position];
-      require_floating(variable, inner.sample(given).example, location);
+      require_floating(variable, inner.sample(given).example);
       varied.push_back(inner.vary(given, /*everywhere=*/is_member));
       if (!is_member) primals[variable.position] = varied.back();
     }
@@ -79,7 +71,7 @@ class Derived final : public Traced {
     if (!is_floating_tensor(example) || example.tensor()->type().numel() != 1)
       fail_at(location,
               "a gradient needs a result of one floating element, but this is {}; sum it, or use vjp",
-              describe_type(example));
+              describe(example));
     const Expr one =
         inner.record("aten::new_ones", {{loss, inner.constant(Datum::ints(example.tensor()->type().sizes))}});
     return add_node(inner, kinds::vjp, wrt, loss, {one});
@@ -100,8 +92,7 @@ class Derived final : public Traced {
       const Datum seed = inner.example(seeds[i]), like = inner.example(stood_for[i]);
       const bool counts = is_floating_tensor(like) && !seed.is_none();
       if (counts && !seed.is_tensor())
-        fail_at(location, "{} {} is {}, but stands for {}", what, i, describe_type(seed),
-                describe_type(like));
+        fail_at(location, "{} {} is {}, but stands for {}", what, i, describe(seed), describe(like));
       operands.push_back(stood_for[i]);
       used_seeds.push_back(counts ? seeds[i] : Expr());
     }
@@ -114,15 +105,40 @@ class Derived final : public Traced {
   }
 
   Derivative mode_;
-  std::shared_ptr<const Callable> base_;
-  Place place_;
-  std::vector<Variable> variables_;
 };
 
 }  // namespace
 
+Differentiating::Differentiating(const Function& base, const std::vector<Input>& wrt, Place place)
+    : Wrapper(base, place) {
+  outputs.clear();
+  if (wrt.empty()) fail_at(location, "there is nothing to differentiate with respect to");
+  for (Input variable : wrt) {
+    if (variable.name.empty() && (variable.position < 0 || variable.position >= std::ssize(inputs)))
+      fail_at(location, "cannot differentiate with respect to argument {} of a function that takes {}",
+              variable.position, inputs.size());
+    if (variable.name.empty()) variable.name = inputs[variable.position];
+    const auto found = std::ranges::find(inputs, variable.name);
+    if (variable.position < 0 && found != inputs.end())
+      variable.position = static_cast<int>(found - inputs.begin());
+    if (variable.position < 0 && !member(variable.name))
+      fail_at(location, "{} is neither a parameter nor one of the inputs ({})", variable.name,
+              fmt::join(inputs, ", "));
+    if (std::ranges::count(variables_, variable.name, &Input::name) > 0)
+      fail_at(location, "{} is named twice", variable.name);
+    optional_inputs = std::min<size_t>(optional_inputs, std::ssize(inputs) - variable.position - 1);
+    variables_.push_back(std::move(variable));
+  }
+}
+
+void Differentiating::require_floating(const Input& variable, const Datum& value) const {
+  for (const Datum& leaf : flatten({value}))
+    if (!is_floating_tensor(leaf))
+      fail_at(location, "{} is {}, and only floating tensors have gradients", variable.name, describe(leaf));
+}
+
 Function derive(Derivative derivative, const Function& function, const std::vector<Input>& wrt, Place place) {
-  return Access::function(std::make_shared<Derived>(derivative, Access::inner(function), wrt, place));
+  return Access::function(std::make_shared<Derived>(derivative, function, wrt, place));
 }
 
 }  // namespace braze::detail::api

@@ -1,8 +1,7 @@
 #include <algorithm>
 
+#include "api/trace/derivative.h"
 #include "api/trace/trace.h"
-#include "api/trace/traced.h"
-#include "api/trace/variables.h"
 #include "runtime/compile/backward_call.h"
 
 namespace braze {
@@ -14,23 +13,13 @@ struct PullbackState {
 };
 
 /// A function that is traced as one that will be differentiated, with the members to do that by as inputs.
-class ForwardPass final : public Traced {
+class ForwardPass final : public Differentiating {
  public:
-  ForwardPass(std::shared_ptr<const Callable> base, const std::vector<Input>& wrt, Place place)
-      : Traced(place),
-        base_(std::move(base)),
-        place_(place),
-        variables_(find_variables(*base_, wrt, location)) {
-    inputs = base_->inputs;
-    options = base_->options;
-    optional_inputs = base_->optional_inputs;
-    for (const Variable& variable : variables_)
-      optional_inputs = std::min<size_t>(optional_inputs, std::ssize(inputs) - variable.position - 1);
-  }
+  using Differentiating::Differentiating;
 
   Expr trace(const std::vector<Expr>& arguments) const override {
     Trace inner(place_);
-    for (const Variable& variable : variables_)
+    for (const Input& variable : variables_)
       if (variable.position < 0) inner.capture(base_->member(variable.name).value(), variable.name);
     return inner.call_from_outer(base_->trace(arguments));
   }
@@ -51,10 +40,10 @@ class ForwardPass final : public Traced {
 
     std::vector<int> wrt;
     std::vector<Datum> varied;
-    for (const Variable& variable : variables_) {
+    for (const Input& variable : variables_) {
       const Datum& value = varied.emplace_back(variable.position < 0 ? base_->member(variable.name).value()
                                                                      : nested[variable.position]);
-      require_floating(variable, value, location);
+      require_floating(variable, value);
       const auto is_value = [&](const Datum& captured) { return captured.tensor() == value.tensor(); };
       const auto start = variable.position < 0
                              ? std::find_if(data.begin() + own, data.end(), is_value) - data.begin()
@@ -69,17 +58,6 @@ class ForwardPass final : public Traced {
     return {to_value(unflatten({binding->results.value()}, results)[0]),
             std::make_shared<PullbackState>(PullbackState{std::move(backward), nesting})};
   }
-
- private:
-  static detail::Device& device_for(const std::vector<Datum>& data) {
-    if (detail::Device* chosen = chosen_device()) return *chosen;
-    const auto tensor = std::ranges::find_if(data, &Datum::is_tensor);
-    return tensor == data.end() ? cpu_device() : detail::Tensor::device_of(*tensor);
-  }
-
-  std::shared_ptr<const Callable> base_;
-  Place place_;
-  std::vector<Variable> variables_;
 };
 
 }  // namespace detail::api
@@ -93,8 +71,7 @@ Value Pullback::operator()(const Value& cotangent) const {
 }
 
 WithPullback::WithPullback(const Function& function, const std::vector<Input>& wrt, Place place)
-    : forward_(std::make_shared<detail::api::ForwardPass>(detail::api::Access::inner(function), wrt, place)) {
-}
+    : forward_(std::make_shared<detail::api::ForwardPass>(function, wrt, place)) {}
 
 std::pair<Value, Pullback> WithPullback::call(std::span<const Value> arguments) const {
   if (!forward_) detail::fail("this WithPullback was moved from");

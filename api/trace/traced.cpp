@@ -44,13 +44,6 @@ void name_outputs(Trace& trace, Expr result, const std::vector<std::string>& nam
   }
 }
 
-Type dtype_only(const Datum& tensor) {
-  Type type(Kind::tensor);
-  type.has_dtype = true;
-  type.tensor.dtype = tensor.tensor()->type().dtype;
-  return type;
-}
-
 /// Names that `options` leaves out stay as they are.
 void apply_options(Callable& callable, const Options& options) {
   const size_t arity = callable.inputs.size();
@@ -68,9 +61,7 @@ void apply_options(Callable& callable, const Options& options) {
 
 class Lambda final : public Traced {
  public:
-  Lambda(std::shared_ptr<Body> body, Place place) : Traced(place), history_(std::move(body)), place_(place) {
-    identity = 0;
-  }
+  Lambda(std::shared_ptr<Body> body, Place place) : Traced(place), history_(std::move(body)) { identity = 0; }
 
   Expr trace(const std::vector<Expr>& arguments) const override {
     const Trace& trace = Trace::current(place_);
@@ -83,27 +74,6 @@ class Lambda final : public Traced {
 
  private:
   mutable History history_;
-  Place place_;
-};
-
-class Enclosed final : public Traced {
- public:
-  Enclosed(std::shared_ptr<const Callable> base, Place place) : Traced(place), base_(std::move(base)) {
-    inputs = base_->inputs;
-    outputs = base_->outputs;
-    optional_inputs = base_->optional_inputs;
-    identity = base_->identity;
-  }
-
-  Expr trace(const std::vector<Expr>& arguments) const override {
-    const DefaultDTypeScope scope(options.default_dtype);
-    return base_->trace(arguments);
-  }
-  std::optional<Value> default_for(size_t position) const override { return base_->default_for(position); }
-  std::optional<Datum> member(const std::string& name) const override { return base_->member(name); }
-
- private:
-  std::shared_ptr<const Callable> base_;
 };
 
 }  // namespace
@@ -123,7 +93,6 @@ struct Traced::Recording : Binding {
   std::vector<Datum> captured;              ///< For the last inputs.
   std::set<const TensorHandle*> untrained;  ///< Among those captured.
   std::vector<std::function<bool()>> requirements;
-  bool relies_on_default_dtype = false;
 };
 
 Traced::Traced(Place place) : place_(place) { location = location_at(place); }
@@ -143,16 +112,10 @@ GraphState Traced::graph(Arguments& arguments) const {
   std::map<std::string, Datum> weights;
   std::set<std::string> untrained;
   add_guards(*graph, recording->read);
-  Guards guards(*graph);
-  for (size_t i = 0; i < graph->input_count(); ++i) {
-    if (recording->relies_on_default_dtype && i < arguments.data.size() &&
-        is_floating_tensor(arguments.data[i]))
-      guards.on_type(graph->input(i), dtype_only(arguments.data[i]));
-    if (i < arguments.data.size()) continue;
+  for (size_t i = arguments.data.size(); i < all.size(); ++i) {
     const std::string name = argument_name(*graph->input(i));
-    const Datum& weight = recording->captured[i - arguments.data.size()];
-    weights.emplace(name, weight);
-    if (recording->untrained.contains(weight.tensor().get())) untrained.insert(name);
+    weights.emplace(name, all[i]);
+    if (recording->untrained.contains(all[i].tensor().get())) untrained.insert(name);
   }
   return {std::move(graph), std::move(weights), std::move(untrained)};
 }
@@ -202,7 +165,12 @@ std::shared_ptr<const Traced::Recording> Traced::record(const Arguments& argumen
   recording->captured = tracer.captured();
   recording->untrained = tracer.untrained();
   recording->requirements = tracer.requirements();
-  recording->relies_on_default_dtype = tracer.relies_on_default_dtype();
+  for (size_t i = 0; i < arguments.data.size() && tracer.relies_on_default_dtype(); ++i) {
+    if (!is_floating_tensor(arguments.data[i])) continue;
+    Type& type = recording->read.inputs[i].type;
+    type.has_dtype = true;
+    type.tensor.dtype = arguments.data[i].tensor()->type().dtype;
+  }
   return recording;
 }
 
@@ -215,6 +183,19 @@ std::shared_ptr<std::mutex> Traced::tracing_mutex() const {
   return tracing_;
 }
 
+Wrapper::Wrapper(const Function& base, Place place) : Traced(place), base_(Access::inner(base)) {
+  inputs = base_->inputs;
+  outputs = base_->outputs;
+  optional_inputs = base_->optional_inputs;
+  options = base_->options;
+  identity = base_->identity;
+}
+
+Expr Wrapper::trace(const std::vector<Expr>& arguments) const {
+  const DefaultDTypeScope scope(options.default_dtype);
+  return base_->trace(arguments);
+}
+
 int64_t traces_recorded() { return recorded; }
 
 Function make_function(std::shared_ptr<Body> body, size_t arity, const Options& options, Place place) {
@@ -225,7 +206,7 @@ Function make_function(std::shared_ptr<Body> body, size_t arity, const Options& 
 }
 
 Function enclose(const Function& function, const Options& options, Place place) {
-  auto enclosed = std::make_shared<Enclosed>(Access::inner(function), place);
+  auto enclosed = std::make_shared<Wrapper>(function, place);
   apply_options(*enclosed, options);
   return Access::function(std::move(enclosed));
 }
