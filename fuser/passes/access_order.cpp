@@ -28,7 +28,7 @@ class AccessOrder::Walk {
   void visit(const Node& node) {
     const int begin = ++now_;
     for (const SsaValue* input : node.inputs()) use(input, node);
-    for (int region : order_.written_by(node)) append(order_.accesses_[region].users, node);
+    for (int region : order_.written_by(node)) order_.accesses_[region].users.push_back(&node);
     if (order_.has_side_effects(node)) order_.acting_.push_back(&node);
 
     if (!node.blocks().empty()) {
@@ -57,7 +57,7 @@ class AccessOrder::Walk {
 
   void use(const SsaValue* value, const Node& user) {
     last_use_[value] = now_;
-    for (int region : order_.regions(value)) append(order_.accesses_[region].users, user);
+    for (int region : order_.regions(value)) order_.accesses_[region].users.push_back(&user);
     const auto loop = std::partition_point(
         loops_.begin(), loops_.end(), [&](const OpenLoop& open) { return open.begin <= defined_[value]; });
     if (loop != loops_.end()) loop->needed_by_next_trip.push_back(value);
@@ -79,10 +79,6 @@ class AccessOrder::Walk {
       next.last_use = std::max(next.last_use, last_use);
       survivors.push_back(next);
     }
-  }
-
-  static void append(std::vector<const Node*>& nodes, const Node& node) {
-    if (nodes.empty() || nodes.back() != &node) nodes.push_back(&node);
   }
 
   AccessOrder& order_;

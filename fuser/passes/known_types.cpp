@@ -181,7 +181,7 @@ const TensorType* KnownTypes::find(const Fact& fact) {
 void KnownTypes::rely_on(const Fact& fact) {
   std::vector<Need> pending{{fact.value, fact.aspects}};
   if (fact.dim && is_graph_input(fact.value)) {
-    single_sizes_.push_back(fact);
+    entries_[fact.value].single_sizes.push_back(*fact.dim);
     pending[0].aspects = (fact.aspects & ~aspect::sizes) | aspect::rank;
   }
   while (!pending.empty()) {
@@ -197,9 +197,7 @@ void KnownTypes::rely_on(const Fact& fact) {
 }
 
 void KnownTypes::add_guards(Graph& graph) const {
-  std::vector<std::pair<SsaValue*, Type>> guards;
-  ValueTable<Type*> guard_of(graph);
-  guards.reserve(graph.input_count());
+  Guards guards(graph);
   for (SsaValue* input : graph.inputs()) {
     // The kind of a number is part of the graph's signature, and needs no guard.
     const int relied_on = entries_[input].relied_on;
@@ -208,14 +206,10 @@ void KnownTypes::add_guards(Graph& graph) const {
     type.has_dtype = relied_on & aspect::dtype;
     type.has_rank = relied_on & ~aspect::dtype;
     type.has_strides = relied_on & aspect::strides;
-    if (!(relied_on & aspect::sizes))
-      std::fill(type.tensor.sizes.begin(), type.tensor.sizes.end(), Type::unknown_size);
-    guard_of[input] = &guards.emplace_back(input, std::move(type)).second;
+    if (!(relied_on & aspect::sizes)) std::ranges::fill(type.tensor.sizes, Type::unknown_size);
+    for (size_t dim : entries_[input].single_sizes) type.tensor.sizes[dim] = input->tensor().sizes[dim];
+    guards.on_type(input, type);
   }
-  for (const Fact& fact : single_sizes_)
-    guard_of[fact.value]->tensor.sizes[*fact.dim] = fact.value->tensor().sizes[*fact.dim];
-  Guards added(graph);
-  for (const auto& [input, type] : guards) added.on_type(input, type);
 }
 
 }  // namespace braze::detail

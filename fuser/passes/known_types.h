@@ -46,6 +46,7 @@ class KnownTypes final : TypeWalk {
  private:
   struct Entry {
     int known = 0, relied_on = 0;
+    std::vector<size_t> single_sizes;  ///< For an input: the dimensions whose sizes were relied on.
   };
   struct Need {
     const SsaValue* value;
@@ -65,7 +66,6 @@ class KnownTypes final : TypeWalk {
   bool inferred_ = false;
   Scope examples_;
   ValueTable<Entry> entries_;
-  std::vector<Fact> single_sizes_;  ///< Of inputs, and relied on.
 };
 
 }  // namespace braze::detail

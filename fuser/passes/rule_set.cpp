@@ -30,8 +30,7 @@ void check_pattern(const Graph& pattern) {
               "a pattern can only return results of its ops, each once, but returns %{}", output->name);
 
   const auto feeds_an_op = [&](const SsaValue* value) {
-    return std::any_of(value->uses().begin(), value->uses().end(),
-                       [&](const Use& use) { return use.user != &pattern.end(); });
+    return std::ranges::any_of(value->uses(), [&](const Use& use) { return use.user != &pattern.end(); });
   };
   for (const Node& node : pattern.nodes()) {
     if (is_constant_node(node)) continue;
@@ -81,8 +80,8 @@ class MatchChecker {
     });
     const auto position = [&](const Node* node) { return aliases_.position(*node); };
     if (order_matters && !std::ranges::is_sorted(nodes, {}, position)) return false;
-    return std::all_of(nodes.begin(), nodes.end(),
-                       [&](const Node* node) { return aliases_.can_delay(*node, *nodes.back(), nodes); });
+    return std::ranges::all_of(
+        nodes, [&](const Node* node) { return aliases_.can_delay(*node, *nodes.back(), nodes); });
   }
 
   /// `x * 1` is as good as `x` only until one of them is written to.
@@ -91,9 +90,8 @@ class MatchChecker {
       const SsaValue* value = match.binding(pattern_value).value;
       return value && aliases_.may_be_written_after(value, *match.nodes().back());
     };
-    const std::vector<SsaValue*> inputs = pattern_.inputs();
-    if (std::none_of(inputs.begin(), inputs.end(), is_written_later) &&
-        std::none_of(pattern_.outputs().begin(), pattern_.outputs().end(), is_written_later))
+    if (std::ranges::none_of(pattern_.inputs(), is_written_later) &&
+        std::ranges::none_of(pattern_.outputs(), is_written_later))
       return true;
     return sharing(pattern_, match) == sharing(replacement_, match);
   }

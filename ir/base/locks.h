@@ -28,22 +28,9 @@ class ForkDelay {
   static void precede_libraries();
 };
 
-class Mutex {
- public:
-  void lock() {
-    ForkDelay::begin();
-    mutex_.lock();
-  }
-  void unlock() {
-    mutex_.unlock();
-    ForkDelay::end();
-  }
-
- private:
-  std::mutex mutex_;
-};
-
-class SharedMutex {
+/// A mutex of the standard library that also delays forks.
+template <class Standard>
+class ForkSafeMutex {
  public:
   void lock() {
     ForkDelay::begin();
@@ -63,7 +50,10 @@ class SharedMutex {
   }
 
  private:
-  std::shared_mutex mutex_;
+  Standard mutex_;
 };
+
+using Mutex = ForkSafeMutex<std::mutex>;
+using SharedMutex = ForkSafeMutex<std::shared_mutex>;
 
 }  // namespace braze::detail

@@ -12,7 +12,7 @@ namespace braze::detail {
 struct Claim {
   ByteRange bytes;
   size_t owner = 0;
-  bool exclusive = false;  ///< Whether no other owner may use it; the same in all of an owner's claims.
+  bool exclusive = false;  ///< Whether no other owner may use it. It is equal in all of an owner's claims.
 };
 
 /// Two owners in conflict, the lower first. Reorders `claims`, and takes nothing from the heap.

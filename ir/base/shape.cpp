@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "ir/base/error.h"
@@ -35,9 +36,7 @@ std::optional<Shape> squeezed_strides(const Shape& sizes, const Shape& strides, 
 }  // namespace
 
 int64_t numel(const Shape& sizes) {
-  int64_t count = 1;
-  for (const int64_t size : sizes) count *= size;
-  return count;
+  return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies());
 }
 
 void check_sizes(const Shape& sizes) {

@@ -9,9 +9,8 @@ namespace braze::detail {
 /// The nodes of `block` and of the blocks inside it, in the order of the text.
 std::vector<Node*> all_nodes(Block& block);
 
-/// Whether `node` is a prim::If, or a prim::Loop, whose blocks fit its inputs and outputs.
-bool is_branch(const Node& node);
-bool is_loop(const Node& node);
+inline bool is_branch(const Node& node) { return node.kind == kinds::branch; }
+inline bool is_loop(const Node& node) { return node.kind == kinds::loop; }
 
 /// Whether a node without blocks calls an op, which constants, guards, the ends of blocks and the nodes that
 /// build and unpack lists and tuples do not.

@@ -5,27 +5,9 @@
 #include "ir/graph/walk.h"
 
 namespace braze::detail {
-namespace {
-
-const Type& tensor_type() {
-  static const Type type(Kind::tensor);
-  return type;
-}
-
-const Type& tensor_list_type() {
-  static const Type type = Type::list_of(Kind::tensor);
-  return type;
-}
-
-const Type& any_list_type() {
-  static const Type type = Type::list_of(Kind::unknown);
-  return type;
-}
-
-}  // namespace
 
 Calls::Calls(const Graph& graph) : types_(graph) {
-  for (const SsaValue* input : graph.inputs()) fill_in(input, tensor_type());
+  for (const SsaValue* input : graph.inputs()) fill_in(input, tensor_);
   visit(graph);
 }
 
@@ -71,10 +53,9 @@ void Calls::visit(const Block& block) {
       }
     } else if (node.kind == kinds::list_construct) {
       const bool tensors = !node.inputs().empty() && type(node.input(0)).is_tensor();
-      for (const SsaValue* output : node.outputs())
-        fill_in(output, tensors ? tensor_list_type() : any_list_type());
+      fill_in(node.output(), tensors ? tensor_list_ : any_list_);
     } else if (node.kind == kinds::list_unpack) {
-      if (node.inputs().size() == 1 && type(node.input(0)).kind == Kind::list)
+      if (type(node.input(0)).kind == Kind::list)
         for (const SsaValue* output : node.outputs()) fill_in(output, type(node.input(0)).elements.at(0));
     } else if (node.blocks().empty() && node.kind != kinds::constant) {
       visit_call(node);
@@ -95,7 +76,7 @@ void Calls::visit_call(const Node& node) {
         std::ranges::any_of(overloads_named(node.kind), is_host_op))
       return;
     for (const SsaValue* output : node.outputs())
-      types_[output] = found->row->returns_list ? &tensor_list_type() : &tensor_type();
+      types_[output] = found->row->returns_list ? &tensor_list_ : &tensor_;
   }
   overloads_.emplace(&node, *found);
 }

@@ -14,6 +14,8 @@ namespace braze::detail {
 class Calls {
  public:
   explicit Calls(const Graph& graph);
+  Calls(const Calls&) = delete;
+  Calls& operator=(const Calls&) = delete;
 
   /// Null for constants, containers, control flow, and ops that are unknown or could be several things.
   const Overload* overload(const Node& node) const;
@@ -33,6 +35,7 @@ class Calls {
   void visit_call(const Node& node);
   void fill_in(const SsaValue* value, const Type& type);
 
+  const Type tensor_ = Kind::tensor, tensor_list_ = Type::list_of(tensor_), any_list_ = Type::list_of({});
   ValueTable<const Type*> types_;  ///< Null where the annotation stands.
   std::unordered_map<const Node*, Overload> overloads_;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/base/datum.h"
 #include "ir/text/annotation.h"
 #include "ir/text/tensor_literal.h"
 #include "ir/text/tokens.h"
@@ -22,8 +23,8 @@ Literal parse_scalar(Scanner& scanner, Kind annotated) {
   if (annotated == Kind::integer) dtype = DType::i64;
   if (annotated == Kind::real) dtype = DType::f64;
   if (annotated == Kind::boolean) dtype = DType::boolean;
-  const Kind kind = dtype == DType::f64 ? Kind::real : dtype == DType::i64 ? Kind::integer : Kind::boolean;
-  return {kind, parse_number(scanner, dtype)};
+  const Scalar number = parse_number(scanner, dtype);
+  return {Datum(number).kind(), number};
 }
 
 Literal parse_tuple(Scanner& scanner, const Type& annotation) {

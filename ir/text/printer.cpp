@@ -1,6 +1,7 @@
 #include "ir/text/printer.h"
 
 #include <algorithm>
+#include <functional>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -11,51 +12,13 @@
 namespace braze::detail {
 namespace {
 
-/// Gives each value a valid name of its own. The first holder of a name keeps it; later ones get a numeric
-/// suffix, which argument_name ignores.
-class Namer {
- public:
-  explicit Namer(const Graph& graph) : names_(graph) {
-    claim(graph);
-    for (const auto& [value, wanted] : waiting_) names_[value] = fresh(wanted);
+void collect_values(const Block& block, std::vector<const SsaValue*>& values) {
+  for (const SsaValue* input : block.inputs()) values.push_back(input);
+  for (const Node& node : block.nodes()) {
+    for (const SsaValue* output : node.outputs()) values.push_back(output);
+    for (const auto& inner : node.blocks()) collect_values(*inner, values);
   }
-
-  ValueTable<std::string> names() && { return std::move(names_); }
-
- private:
-  void claim(const Block& block) {
-    for (const SsaValue* input : block.inputs()) claim(input);
-    for (const Node& node : block.nodes()) {
-      for (const SsaValue* output : node.outputs()) claim(output);
-      for (const auto& inner : node.blocks()) claim(*inner);
-    }
-  }
-
-  void claim(const SsaValue* value) {
-    std::string name = as_utf8(value->name, '_');
-    std::replace_if(name.begin(), name.end(), [](char c) { return !is_name_character(c); }, '_');
-    if (!name.empty() && taken_.insert(name).second)
-      names_[value] = std::move(name);
-    else
-      waiting_.emplace_back(value, std::move(name));
-  }
-
-  std::string fresh(std::string stem) {
-    if (const size_t last = stem.find_last_not_of("0123456789");
-        last != std::string::npos && stem[last] == '.')
-      stem.resize(last);
-    int& counter = counters_[stem];
-    while (true) {
-      std::string name = stem.empty() ? std::to_string(++counter) : fmt::format("{}.{}", stem, ++counter);
-      if (taken_.insert(name).second) return name;
-    }
-  }
-
-  ValueTable<std::string> names_;
-  std::unordered_set<std::string> taken_;
-  std::unordered_map<std::string, int> counters_;
-  std::vector<std::pair<const SsaValue*, std::string>> waiting_;
-};
+}
 
 class Printer {
  public:
@@ -143,7 +106,30 @@ class Printer {
 
 }  // namespace
 
-ValueTable<std::string> value_names(const Graph& graph) { return Namer(graph).names(); }
+/// The first holder of a name keeps it; later ones get a numeric suffix, which argument_name ignores.
+ValueTable<std::string> value_names(const Graph& graph) {
+  std::vector<const SsaValue*> values, waiting;
+  collect_values(graph, values);
+  ValueTable<std::string> names(graph);
+  std::unordered_set<std::string> taken;
+  for (const SsaValue* value : values) {
+    std::string& name = names[value] = as_utf8(value->name, '_');
+    std::ranges::replace_if(name, std::not_fn(is_name_character), '_');
+    if (name.empty() || !taken.insert(name).second) waiting.push_back(value);
+  }
+  std::unordered_map<std::string, int> counters;
+  for (const SsaValue* value : waiting) {
+    std::string stem = names[value];
+    if (const size_t last = stem.find_last_not_of("0123456789");
+        last != std::string::npos && stem[last] == '.')
+      stem.resize(last);
+    int& counter = counters[stem];
+    do {
+      names[value] = stem.empty() ? std::to_string(++counter) : fmt::format("{}.{}", stem, ++counter);
+    } while (!taken.insert(names[value]).second);
+  }
+  return names;
+}
 
 std::string to_string(const Graph& graph) {
   std::string text;

@@ -47,7 +47,7 @@ size_t length_like(std::string_view prefix, std::string_view line) {
 struct Mention {
   std::string_view prefix;  ///< What is before it in its line.
   std::string_view line;    ///< The rest of the line, from the word on.
-  std::string_view text;    ///< The same with all later lines.
+  std::string_view text;    ///< All the text from the word on.
 
   /// Whether it goes on as `graph(%` or `graph():`.
   bool starts_header() const {

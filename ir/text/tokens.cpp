@@ -137,7 +137,7 @@ std::string element_text(DType dtype, const std::byte* address) {
 }
 
 std::string number_text(Scalar value) {
-  if (value.dtype() == DType::boolean) return value.to_bool() ? "True" : "False";
+  if (!value.is_floating()) return to_string(value);
   Element element{};
   value.store(value.dtype(), element.data());
   const std::string text = element_text(value.dtype(), element.data());
