@@ -192,10 +192,9 @@ bool AliasAnalysis::may_be_written(const SsaValue* value) const {
   return std::ranges::any_of(regions(value), [&](int region) { return !writers(region).empty(); });
 }
 
-bool AliasAnalysis::may_change(Kind kind, const SsaValue* start, size_t first_kept) const {
+bool AliasAnalysis::may_change(Kind kind, const SsaValue* start) const {
   const auto changes = [&](const Use& use) {
     const Node& user = *use.user;
-    if (&user == &user.block()->graph().end()) return static_cast<size_t>(use.index) >= first_kept;
     if (user.kind == "aten::extend" && use.index == 1 && !may_hold(Kind::tensor, user.input(1)->type))
       return false;  // Its elements are only copied.
     return std::ranges::any_of(candidates(user), [&](const Overload& call) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -49,9 +48,8 @@ class AliasAnalysis {
   /// Whether the memory of `value` may be written to, under any name.
   bool may_be_written(const SsaValue* value) const;
   /// Whether braze, which cannot run an op that the table lacks, may change a list or a tensor, as `kind`
-  /// says, by way of `start` or of what is made from it. What is put in a list counts as changed, and so do
-  /// the graph's outputs from `first_kept` on, which are kept for later calls.
-  bool may_change(Kind kind, const SsaValue* start, size_t first_kept = SIZE_MAX) const;
+  /// says, by way of `start` or of what is made from it. What is put in a list counts as changed.
+  bool may_change(Kind kind, const SsaValue* start) const;
   /// Whether `node` does more than compute and write to its arguments: it raises, guards, draws random
   /// numbers, or is unknown.
   bool has_side_effects(const Node& node) const;

@@ -49,6 +49,28 @@ std::string without_typography(std::string_view text) {
   return plain;
 }
 
+/// A comment may hold the path of a traced program in any encoding. A `#` in a string starts none.
+std::string with_valid_comments(std::string_view bytes) {
+  std::string text;
+  char quote = 0;
+  for (size_t at = 0, end = 1; at < bytes.size(); at = end++) {
+    const char c = bytes[at];
+    if (!quote && c == '#') {
+      end = std::min(bytes.find_first_of("\r\n", at), bytes.size());
+      text += as_utf8(std::string(bytes.substr(at, end - at)), '?');
+      continue;
+    }
+    if (quote && c == '\\')
+      ++end;
+    else if (c == quote || c == '\r' || c == '\n')
+      quote = 0;
+    else if (!quote && (c == '"' || c == '\''))
+      quote = c;
+    text += bytes.substr(at, end - at);
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string decode_text(std::string_view bytes, const std::string& name) {
@@ -56,9 +78,15 @@ std::string decode_text(std::string_view bytes, const std::string& name) {
   const char* encoding = bytes.starts_with("\xFF\xFE\0\0"sv) || bytes.starts_with("\0\0\xFE\xFF"sv) ? "UTF-32"
                          : bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")           ? "UTF-16"
                                                                                                     : "UTF-8";
-  std::string text = without_typography(take_valid(bytes, encoding));
+  std::string_view rest = bytes;
+  std::string valid = take_valid(rest, encoding), repaired;
+  if (!rest.empty() && encoding == "UTF-8"sv) {
+    rest = repaired = with_valid_comments(bytes);
+    valid = take_valid(rest, encoding);
+  }
+  std::string text = without_typography(valid);
   const size_t zero = text.find('\0');
-  if (bytes.empty() && zero == std::string::npos) return text;
+  if (rest.empty() && zero == std::string::npos) return text;
   Location place = in_file(name);
   place.line = 1 + static_cast<int>(std::ranges::count(std::string_view(text).substr(0, zero), '\n'));
   if (zero != std::string::npos)
@@ -66,7 +94,7 @@ std::string decode_text(std::string_view bytes, const std::string& name) {
             "found a zero byte, so this is not graph text, or it is UTF-16 or UTF-32 without a byte-order "
             "mark; save it as UTF-8");
   fail_at(place, "the text is not valid {} at the byte {:#04x}; save it as UTF-8", encoding,
-          static_cast<uint8_t>(bytes[0]));
+          static_cast<uint8_t>(rest[0]));
 }
 
 std::string as_utf8(std::string text, char stand_in) {

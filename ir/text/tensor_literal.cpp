@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "ir/base/located.h"
 #include "ir/text/tokens.h"
 
 namespace braze::detail {
@@ -203,11 +204,7 @@ HostTensor parse_tensor_literal(Scanner& scanner, const Type& annotation) {
   const bool has_trailer = scanner.accept("[");
   const TensorType type = has_trailer ? parse_trailer(scanner) : implied_type(cells, annotation);
   const size_t end = scanner.mark();
-  try {
-    check_sizes(type.sizes);
-  } catch (const Error& error) {
-    throw Error(error.message(), start);
-  }
+  located_at(start, [&] { check_sizes(type.sizes); });
   if (type.numel() != static_cast<int64_t>(cells.size()))
     fail_at(start, "a constant of type {} needs {} elements, but has {}", to_string(type), type.numel(),
             cells.size());

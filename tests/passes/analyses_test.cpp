@@ -20,15 +20,14 @@ TEST_CASE("a change is blamed only on the inputs that can lead to it") {
     = aten::extend(%grown, %copied)
     return (%shown, %kept))");
   const AliasAnalysis aliases(*graph);
-  const auto changed = [&](Kind kind, size_t first_kept) {
+  const auto changed = [&](Kind kind) {
     std::string names;
     for (const SsaValue* input : graph->inputs())
-      if (aliases.may_change(kind, input, first_kept)) names += " " + input->name;
+      if (aliases.may_change(kind, input)) names += " " + input->name;
     return names;
   };
-  CHECK(changed(Kind::tensor, 2) == " viewed first later");
-  CHECK(changed(Kind::tensor, 1) == " viewed first later kept");
-  CHECK(changed(Kind::list, 2) == " grown");
+  CHECK(changed(Kind::tensor) == " viewed first later");
+  CHECK(changed(Kind::list) == " grown");
   CHECK(aliases.may_be_written(graph->input(1)));  // The caller may pass one tensor twice.
 }
 

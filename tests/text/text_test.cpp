@@ -97,9 +97,18 @@ TEST_CASE("no encoding is guessed") {
   for (const int unit : {2, 4})
     for (const bool big_endian : {false, true})
       CHECK_THROWS_WITH(parse_graph(widened(wide, unit, big_endian)), mentions("without a byte-order mark"));
-  CHECK_THROWS_WITH(parse_graph(with_node("%y = aten::exp(%x) # caf\xE9.py:1:1"), "m.ir"),
+  CHECK_THROWS_WITH(parse_graph(with_node("%y = prim::Constant[value=\"\\\"#caf\xE9\"]()"), "m.ir"),
                     "m.ir:2: error: the text is not valid UTF-8 at the byte 0xe9; save it as UTF-8");
   CHECK_THROWS_WITH(parse_graph(widened(U"\uFEFF" + wide, 2, false) + "x"), mentions("not valid UTF-16"));
+}
+
+TEST_CASE("a comment may be in any encoding") {
+  const auto graph =
+      parse_graph(with_node("%s = prim::Constant[value=\"\u00E9\"]() # caf\xE9.py:1:1\n"
+                            "%y = aten::exp(%x) # caf\u00E9.py:2:1"));
+  CHECK(*graph->nodes().front().location.origin == "caf?.py:1:1");
+  CHECK(*graph->nodes().front().attribute<std::string>("value") == "\u00E9");
+  CHECK(*graph->nodes().back().location.origin == "caf\u00E9.py:2:1");
 }
 
 TEST_CASE("names and paths in any encoding print as text that reads back") {
