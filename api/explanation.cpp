@@ -152,8 +152,7 @@ std::vector<GeneratedKernel> Explanation::kernels() const {
 
 CudaCode compile_cuda(const GeneratedKernel& kernel, const std::string& arch) {
   if (kernel.threads_per_block == 0) detail::fail("{} was generated for the CPU, not for a GPU", kernel.name);
-  const detail::cuda::Compiled made = detail::cuda::compile_for(kernel.source, arch);
-  return {made.ptx.substr(0, made.ptx.find('\0')), made.cubin, made.log, made.registers, made.spill_bytes};
+  return detail::cuda::compile_for(kernel.source, arch);
 }
 
 }  // namespace braze

@@ -2,7 +2,6 @@
 
 #include "api/trace/traced.h"
 #include "runtime/cache/caches.h"
-#include "runtime/cache/disk_cache.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/cuda/cuda.h"
 #include "runtime/exec/random.h"
@@ -14,10 +13,7 @@ void set_seed(uint64_t seed) {
   detail::set_seed(seed);
 }
 
-void set_threads(int count) {
-  if (count < 0) detail::fail("the number of threads cannot be {}", count);
-  detail::cpu::set_threads(count);
-}
+void set_threads(int count) { detail::cpu::set_threads(count); }
 
 int threads() { return detail::cpu::threads(); }
 
@@ -31,30 +27,6 @@ Statistics statistics() {
           .disk_hits = counts.disk_hits,
           .kernels = counts.kernels,
           .pooled_bytes = counts.pooled_bytes};
-}
-
-CacheLimits cache_limits() {
-  const detail::CacheLimits limits = detail::cache_limits();
-  return {limits.plans, limits.kernels, limits.pooled_bytes, limits.disk_bytes};
-}
-
-void set_cache_limits(const CacheLimits& limits) {
-  detail::set_cache_limits({.plans = limits.plans,
-                            .kernels = limits.kernels,
-                            .pooled_bytes = limits.pooled_bytes,
-                            .disk_bytes = limits.disk_bytes});
-}
-
-void release_caches() { detail::release_caches(); }
-
-DiskCacheSummary disk_cache_summary() {
-  const auto [folder, problem, entries, bytes] = detail::disk_cache::summarise();
-  return {folder, problem, entries, bytes};
-}
-
-DiskCacheSummary clear_disk_cache() {
-  const auto [folder, problem, entries, bytes] = detail::disk_cache::clear();
-  return {folder, problem, entries, bytes};
 }
 
 std::vector<Component> components(DeviceKind kind) {

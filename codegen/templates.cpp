@@ -10,6 +10,11 @@ using In = Templates::In;
 
 Templates for_all(Templates::Cpu cpu, std::string_view cuda) { return {cpu, cuda, cuda, cuda}; }
 
+Templates libm_for_f64(Templates code) {
+  code.calls_libm_for_f64 = true;
+  return code;
+}
+
 cpu::Reg intrinsic(std::string_view name, In x) { return x.writer->intrinsic(name, {x}); }
 
 }  // namespace
@@ -32,22 +37,23 @@ Templates templates(Pointwise op) {
     case expm1: return {math::expm1, "expm1$f($<0>)"};
     case log: return {math::log, "log$f($<0>)"};
     case log2: return {math::log2, "log2$f($<0>)"};
-    case log10: return {math::log10, "log10$f($<0>)"};
+    // In f64 only the C library is exact at powers of ten.
+    case log10: return libm_for_f64({math::log10, "log10$f($<0>)"});
     case log1p: return {math::log1p, "log1p$f($<0>)"};
     case sin: return {math::sin, "sin$f($<0>)"};
     case cos: return {math::cos, "cos$f($<0>)"};
-    case tan: return {math::tan, "tan$f($<0>)"};
-    case asin: return {math::asin, "asin$f($<0>)"};
-    case acos: return {math::acos, "acos$f($<0>)"};
-    case atan: return {math::atan, "atan$f($<0>)"};
-    case sinh: return {math::sinh, "sinh$f($<0>)"};
-    case cosh: return {math::cosh, "cosh$f($<0>)"};
+    case tan: return libm_for_f64({math::tan, "tan$f($<0>)"});
+    case asin: return libm_for_f64({math::asin, "asin$f($<0>)"});
+    case acos: return libm_for_f64({math::acos, "acos$f($<0>)"});
+    case atan: return libm_for_f64({math::atan, "atan$f($<0>)"});
+    case sinh: return libm_for_f64({math::sinh, "sinh$f($<0>)"});
+    case cosh: return libm_for_f64({math::cosh, "cosh$f($<0>)"});
     case tanh: return {math::tanh, "tanh$f($<0>)"};
-    case asinh: return {math::asinh, "asinh$f($<0>)"};
-    case acosh: return {math::acosh, "acosh$f($<0>)"};
-    case atanh: return {math::atanh, "atanh$f($<0>)"};
+    case asinh: return libm_for_f64({math::asinh, "asinh$f($<0>)"});
+    case acosh: return libm_for_f64({math::acosh, "acosh$f($<0>)"});
+    case atanh: return libm_for_f64({math::atanh, "atanh$f($<0>)"});
     case erf: return {math::erf, "erf$f($<0>)"};
-    case erfc: return {math::erfc, "erfc$f($<0>)"};
+    case erfc: return libm_for_f64({math::erfc, "erfc$f($<0>)"});
     case sigmoid: return {math::sigmoid, "1.$f / (1.$f + exp$f(-$<0>))"};
     case bit_not: return {[](In a) { return ~a; }, "", "$T(~$<0>)", "!$<0>"};
     case add: return {[](In a, In b) { return a + b; }, "$<0> + $<1>", "$T($U($<0>) + $U($<1>))"};
@@ -56,9 +62,9 @@ Templates templates(Pointwise op) {
     case div: return {[](In a, In b) { return a / b; }, "$<0> / $<1>"};
     case quotient: return {cpu::integer_quotient, "", "$T(int_quotient<$U>($<0>, $<1>))"};
     case fmod: return {cpu::truncated_remainder, "fmod$f($<0>, $<1>)", "int_remainder($<0>, $<1>)"};
-    case pow: return {cpu::power, "pow$f($<0>, $<1>)", "$T(int_power<$U>($<0>, $<1>))"};
-    case atan2: return {math::atan2, "atan2$f($<0>, $<1>)"};
-    case hypot: return {math::hypot, "hypot$f($<0>, $<1>)"};
+    case pow: return libm_for_f64({cpu::power, "pow$f($<0>, $<1>)", "$T(int_power<$U>($<0>, $<1>))"});
+    case atan2: return libm_for_f64({math::atan2, "atan2$f($<0>, $<1>)"});
+    case hypot: return libm_for_f64({math::hypot, "hypot$f($<0>, $<1>)"});
     case copysign: return {math::copysign, "copysign$f($<0>, $<1>)"};
     case maximum: return {cpu::greatest, "greater($<0>, $<1>)", "$<0> > $<1> ? $<0> : $<1>"};
     case minimum: return {cpu::least, "lesser($<0>, $<1>)", "$<0> < $<1> ? $<0> : $<1>"};

@@ -21,6 +21,7 @@ struct Templates {
   /// CUDA C for each kind of dtype. `$<n>` is operand n, `$f` the suffix of float functions and literals,
   /// `$T` the type, and `$U` an unsigned type that holds it, in which arithmetic may wrap.
   std::string_view floats, integers, bools;
+  bool calls_libm_for_f64 = false;  ///< On the CPU, the C library's function of the op's name.
 };
 
 /// Empty for `cast`, `custom` and `check`, which the printers write themselves.

@@ -106,16 +106,6 @@ std::string read_file(const std::string& path) {
       .read(name);
 }
 
-FileIdentity FileIdentity::of(const std::string& path, bool is_written) {
-  struct stat status{};
-  if ((path == "-" ? ::fstat(is_written ? STDOUT_FILENO : STDIN_FILENO, &status)
-                   : ::stat(path.c_str(), &status)) == 0)
-    return {status.st_dev, status.st_ino, {}, S_ISREG(status.st_mode), S_ISCHR(status.st_mode)};
-  const std::string target = is_written ? follow_links(path) : path, folder = folder_of(target);
-  if (::stat((folder + ".").c_str(), &status) != 0) return {.missing = target};
-  return {status.st_dev, status.st_ino, target.substr(folder.size())};
-}
-
 PendingFile::PendingFile(std::string path, std::string_view bytes)
     : folder_(AT_FDCWD), syncs_(true), path_(std::move(path)), target_(follow_links(path_)) {
   struct stat status{};

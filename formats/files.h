@@ -42,19 +42,6 @@ std::string display_name(const std::string& path);
 /// A whole file; `-` is standard input. Throws an Error that names the file and the cause.
 std::string read_file(const std::string& path);
 
-/// Which file a path leads to, however it is spelt or linked. The file need not exist.
-struct FileIdentity {
-  /// `-` is standard output if `is_written`, and else standard input.
-  static FileIdentity of(const std::string& path, bool is_written);
-
-  uint64_t device = 0, inode = 0;  ///< Of the file or, if it does not exist, of its folder.
-  std::string missing;             ///< The name of a file that does not exist.
-  bool is_regular = true;          ///< Not a pipe, a device or a folder.
-  bool is_device = false;          ///< Such as a terminal or /dev/null.
-
-  bool operator==(const FileIdentity&) const = default;
-};
-
 /// A file's new contents, written out and synced but not yet in place, so that several files can appear
 /// together. A symbolic link is followed. What cannot be replaced (a pipe, a device, /dev/stdout, or `-` for
 /// standard output) is written directly, on commit. Throws an Error that names the file and the cause.

@@ -18,9 +18,16 @@ Reg to_memory(const Reg& value) {
 
 Reg part_of(const Reg& mask, int part) { return mask ? mask.part(part) : mask; }
 
-/// `pointers` is one address of consecutive elements, or a vector of addresses.
-Reg masked_load(const Reg& pointers, Element element, const Reg& mask) {
+/// `mask`, or without one, true for each of `pointers`.
+Reg or_all(const Reg& mask, const Reg& pointers) {
+  return mask ? mask
+              : pointers.writer->broadcast(pointers.writer->constant(Element::i1, true), pointers.type.lanes);
+}
+
+/// `pointers` is one address of consecutive elements, or a vector of addresses, which needs no mask.
+Reg masked_load(const Reg& pointers, Element element, const Reg& wanted) {
   Writer& w = *pointers.writer;
+  const Reg mask = or_all(wanted, pointers);
   const RegType type{element, mask.type.lanes};
   const std::string name = fmt::format("llvm.masked.{}.{}.{}", pointers.type.lanes == 1 ? "load" : "gather",
                                        type.suffix(), pointers.type.suffix());
@@ -33,8 +40,9 @@ void masked_store(const Reg& pointers, const Reg& value, const Reg& mask) {
   Writer& w = *pointers.writer;
   const std::string name = fmt::format("llvm.masked.{}.{}.{}", pointers.type.lanes == 1 ? "store" : "scatter",
                                        value.type.suffix(), pointers.type.suffix());
-  w.statement(w.call("void", name,
-                     {value, pointers, w.constant(Element::i32, bits_of(value.type.element) / 8), mask}));
+  w.statement(w.call(
+      "void", name,
+      {value, pointers, w.constant(Element::i32, bits_of(value.type.element) / 8), or_all(mask, pointers)}));
 }
 
 /// For each of `length` elements, the first lane that has it, or else `none`.
@@ -269,15 +277,13 @@ Reg Accessor::load(int i, const Reg& mask, const Reg& shift) {
   Reg value;
   if (shift && shift.type.lanes > 1) {
     Reg each = pointers(i, shift), wanted = active(mask);
-    const Reg all = w_.broadcast(w_.constant(Element::i1, true), lanes.width);
     // Without AVX-512 a masked gather is a branch for each lane, so lanes past the end repeat the first.
     if (wanted && !mask && lanes.parts == 1 && w_.processor().isa != Isa::avx512) {
       each = select(wanted, each, pick_lanes(each, std::vector<int64_t>(lanes.width, 0)));
       wanted = {};
     }
-    value = from_parts(lanes.parts, [&](int part) {
-      return masked_load(each.part(part), element, wanted ? wanted.part(part) : all);
-    });
+    value = from_parts(
+        lanes.parts, [&](int part) { return masked_load(each.part(part), element, part_of(wanted, part)); });
   } else if (varies_across_lanes(i)) {
     const Reg wanted = active(mask);
     value = from_parts(lanes.parts, [&](int part) {
@@ -285,8 +291,7 @@ Reg Accessor::load(int i, const Reg& mask, const Reg& shift) {
       const std::optional<Window> near = window(i, part);
       const Reg part_mask = part_of(wanted, part), first = shifted(part_address(i, part));
       if (!near || (mask && near->repeats)) {
-        return masked_load(advance(first, element, lane_offsets(i, part)), element,
-                           part_mask ? part_mask : w_.broadcast(w_.constant(Element::i1, true), lanes.width));
+        return masked_load(advance(first, element, lane_offsets(i, part)), element, part_mask);
       }
       const Reg start = advance(first, element, near->first);
       if (part_mask)
@@ -316,9 +321,9 @@ void Accessor::store(int i, const Reg& value, const Reg& mask, const Reg& shift)
   }
   const Reg wide = w_.broadcast(stored, lanes.width), wanted = active(mask);
   if (shift && shift.type.lanes > 1) {
-    const Reg each = pointers(i, shift), all = w_.broadcast(w_.constant(Element::i1, true), lanes.width);
+    const Reg each = pointers(i, shift);
     for (int part = 0; part < lanes.parts; ++part)
-      masked_store(each.part(part), wide.part(part), wanted ? wanted.part(part) : all);
+      masked_store(each.part(part), wide.part(part), part_of(wanted, part));
     return;
   }
   if (!wanted && !shift && (lanes.packed || strides(i)[lanes.axis] == 1)) return store_contiguous(i, wide);
@@ -331,8 +336,7 @@ void Accessor::store_part(int i, const Reg& first, const Reg& value, const Reg& 
   // Without AVX-512 a masked store is no faster than one element at a time.
   const bool dense = near && near->length == lanes.used();
   if (!near || (!dense && w_.processor().isa != Isa::avx512)) {
-    return masked_store(advance(first, value.type.element, lane_offsets(i, 0)), value,
-                        mask ? mask : w_.broadcast(w_.constant(Element::i1, true), lanes.width));
+    return masked_store(advance(first, value.type.element, lane_offsets(i, 0)), value, mask);
   }
   const Reg wanted = window_mask(*near, mask);
   std::vector<int64_t> picks = owners(near->offsets, wanted.type.lanes, -1);

@@ -58,7 +58,7 @@ class Columns {
 
 void write_bands(Loops& loops, const Pass& pass, const Pass& finish) {
   const Kernel& kernel = loops.kernel;
-  const int across = kernel.outer - 1, last = static_cast<int>(kernel.sizes.size()) - 1;
+  const int across = kernel.outer - 1, last = loops.last;
   const Accumulators sums(loops, pass);
   const Columns partials(loops, "partials", sums.empty_partials(1)),
       totals(loops, "totals", sums.empty_totals(1));
@@ -103,7 +103,7 @@ void write_bands(Loops& loops, const Pass& pass, const Pass& finish) {
     totals.clear();
     partials.clear();
   });
-  loops.leading_inner_axes(pass, {}, [&](const Regs& none) {
+  loops.inner_axes(last, pass.loop, {}, [&](const Regs& none) {
     const Reg end = loops.extent(last);
     loops.w.loop("block", 0, end, block_terms,
                  [&](const Reg& begin) { block(begin, math::at_most(begin + block_terms, end)); });

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "codegen/cpu/custom.h"
+#include "codegen/cpu/math.h"
 #include "codegen/cpu/ops.h"
 #include "ir/base/error.h"
 
@@ -31,8 +31,6 @@ std::string_view stem_of(const Instr& instr) {
   }
   bug("unknown instruction");
 }
-
-Reg unsigned_less(const Reg& a, const Reg& b) { return map("icmp ult #0, $1", {a, b}, Element::i1); }
 
 }  // namespace
 
@@ -109,13 +107,13 @@ Reg BodyWriter::evaluate(int i) {
       const Reg limit = access_.parameter(fmt::format("v{}.limit", i), [i](const Kernel& k) {
         return std::max<int64_t>(k.body[i].limit, 0);
       });
-      return unsigned_less(at, convert("trunc", limit, at.type.element));
+      return map("icmp ult #0, $1", {at, convert("trunc", limit, at.type.element)}, Element::i1);
     }
     case Code::load: return access_.load(i, mask_of(instr), access_.shift(i, values_));
     case Code::apply: {
       Regs operands;
       for (const int operand : instr.operands) operands.push_back(values_[operand]);
-      if (instr.op == Pointwise::custom) return call_host(operands);
+      if (instr.op == Pointwise::custom) return math::call_host(operands);
       return apply(kernel_, i, operands);
     }
     case Code::fault: return fault(instr);

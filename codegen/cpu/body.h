@@ -20,6 +20,8 @@ class BodyWriter {
   void compute(const std::vector<int>& instructions);
   /// Computes `instructions`, and then writes the stores among them.
   void run(const std::vector<int>& instructions);
+  void compute() { compute(all_); }
+  void run() { run(all_); }
   /// Every position in the body.
   const std::vector<int>& all() const { return all_; }
 

@@ -61,7 +61,7 @@ Choices common_choices(const Kernel& kernel, const Processor& processor) {
   Choices choices{processor, fits_32_bits(kernel), kernel.inner_points() < fewest_long_terms};
   choices.exceeds_caches = bytes != 0 && numel(kernel.sizes) > most_bytes_in_cache / bytes;
   choices.is_bound_by_memory = choices.exceeds_caches && cost_of(kernel) <= most_cost_per_byte * bytes;
-  const bool has_columns = kernel.schedule == Schedule::column && kernel.outer > (kernel.chunks ? 1 : 0);
+  const bool has_columns = kernel.schedule == Schedule::column && !has_rows(kernel);
   choices.streams_long_rows = has_columns && !choices.is_short && choices.is_bound_by_memory &&
                               kernel.sizes[kernel.outer - 1] >= long_row;
   choices.unroll = unroll_of(kernel, choices);
@@ -87,8 +87,7 @@ int packed_parts(const Kernel& kernel, int width) {
   const int64_t columns = kernel.sizes[last];
   const auto allows = [&](const Instr& instr) {
     return instr.code != Code::store ||
-           (instr.mask < 0 && instr.indirect.empty() && instr.at.strides[last] == 1 &&
-            instr.at.strides[last - 1] == columns);
+           (instr.is_direct() && instr.at.strides[last] == 1 && instr.at.strides[last - 1] == columns);
   };
   if (columns > longest_short_stride || !std::ranges::all_of(kernel.body, allows)) return 0;
   const int fewest = static_cast<int>(columns / std::gcd(columns, width)),
@@ -137,8 +136,7 @@ Key key_of(Kernel kernel, const Processor& processor) {
 
   // Elements that are near enough along the lanes are shuffled into them, by their strides.
   const bool share_vectors = choices.short_row != 0 && !choices.is_row_by_row;
-  const int last = static_cast<int>(kernel.sizes.size()) - 1;
-  const int along = kernel.chunks && kernel.outer == 1 ? last : kernel.lane_axis();
+  const size_t along = (has_rows(kernel) ? kernel.sizes.size() : kernel.outer) - 1;
   Shape longest(kernel.sizes.size(), 1);
   if (share_vectors || kernel.sizes[along] >= many_rows) longest[along] = longest_short_stride;
   if (share_vectors) longest[along - 1] = longest_short_stride;
@@ -159,14 +157,13 @@ int width_of(const Kernel& kernel, const Processor& processor) {
   return processor.vector_bytes() / 4;
 }
 
-int cost_of(const Instr& instr) {
-  if (instr.code == Code::constant || instr.code == Code::scalar) return 0;
-  return instr.code == Code::apply ? row(instr.op).cost : 2;
-}
-
-int cost_of(const Nest& nest) {
+int cost_of(const Nest& nest, const std::vector<int>& instructions) {
   int cost = 0;
-  for (const Instr& instr : nest.body) cost += cost_of(instr);
+  for (const int i : instructions) {
+    const Instr& instr = nest.body[i];
+    if (instr.code != Code::constant && instr.code != Code::scalar)
+      cost += instr.code == Code::apply ? row(instr.op).cost : 2;
+  }
   return cost;
 }
 

@@ -46,11 +46,15 @@ Key key_of(Kernel kernel, const Processor& processor);
 
 // Facts that do not depend on a kernel's numbers.
 
+/// Whether lanes run along the last inner axis. They cannot run along chunks, whose lengths differ.
+inline bool has_rows(const Kernel& kernel) {
+  return kernel.lanes_are_inner() || (kernel.chunks && kernel.outer == 1);
+}
 /// The lanes of a vector.
 int width_of(const Kernel& kernel, const Processor& processor);
-/// Roughly, the vector instructions of one line of a body, and of one run through the whole.
-int cost_of(const Instr& instr);
-int cost_of(const Nest& nest);
+/// Roughly, the vector instructions of some lines of a body, or of all.
+int cost_of(const Nest& nest, const std::vector<int>& instructions);
+inline int cost_of(const Nest& nest) { return cost_of(nest, nest.whole_body()); }
 /// Whether `instr` is a load that runs along `axis` and reads each element once.
 bool is_streamed(const Instr& instr, int axis);
 /// Whether a tiled kernel may take the smallest tile. No step is then longer than square_side.

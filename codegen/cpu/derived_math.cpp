@@ -33,19 +33,16 @@ Reg other_leg(const Reg& x) { return sqrt((1 - x) * (1 + x)); }
 }  // namespace
 
 Reg tan(const Reg& x) {
-  if (!is_single(x)) return libm("tan", {x});
   const Reg sine = sin(x);
   return sine / cos(x);
 }
 
 Reg atan(const Reg& x) {
-  if (!is_single(x)) return libm("atan", {x});
   const Reg a = abs(x), steep = a > 1;
   return copysign(angle(select(steep, 1 / a, a), steep), x);
 }
 
 Reg atan2(const Reg& y, const Reg& x) {
-  if (!is_single(x)) return libm("atan2", {y, x});
   const Reg rise = abs(y), run = abs(x), steep = rise > run;
   const Reg low = select(steep, run, rise), high = select(steep, rise, run);
   // Two zeros lie along the x axis, and two infinities on the diagonal.
@@ -55,47 +52,40 @@ Reg atan2(const Reg& y, const Reg& x) {
   return copysign(select(leftward, pi - first_quadrant, first_quadrant), y);
 }
 
-Reg asin(const Reg& x) { return is_single(x) ? atan2(x, other_leg(x)) : libm("asin", {x}); }
-Reg acos(const Reg& x) { return is_single(x) ? atan2(other_leg(x), x) : libm("acos", {x}); }
+Reg asin(const Reg& x) { return atan2(x, other_leg(x)); }
+Reg acos(const Reg& x) { return atan2(other_leg(x), x); }
 
 Reg sinh(const Reg& x) {
-  if (!is_single(x)) return libm("sinh", {x});
   const Reg t = expm1(wide(at_most(abs(x), 100)));
   return copysign(narrow((t + t / (t + 1)) * 0.5), x);
 }
 
 Reg cosh(const Reg& x) {
-  if (!is_single(x)) return libm("cosh", {x});
   const Reg half = exp(wide(abs(x))) * 0.5;
   return narrow(half + 0.25 / half);
 }
 
 Reg asinh(const Reg& x) {
-  if (!is_single(x)) return libm("asinh", {x});
   const Reg a = wide(abs(x)), square = a * a;
   return select(abs(x) < infinity, copysign(narrow(log1p(a + square / (1 + sqrt(1 + square)))), x), x);
 }
 
 Reg acosh(const Reg& x) {
-  if (!is_single(x)) return libm("acosh", {x});
   const Reg a = wide(x);
   return select(x < 1, not_a_number, narrow(log(a + sqrt(fma(a, a, -1)))));
 }
 
 Reg atanh(const Reg& x) {
-  if (!is_single(x)) return libm("atanh", {x});
   const Reg a = abs(x);
   return copysign(log1p((a + a) / (1 - a)) * 0.5, x);
 }
 
 Reg hypot(const Reg& x, const Reg& y) {
-  if (!is_single(x)) return libm("hypot", {x, y});
   const Reg a = wide(x), b = wide(y);
   return select((abs(x) == infinity) | (abs(y) == infinity), infinity, narrow(sqrt(fma(a, a, b * b))));
 }
 
 Reg pow(const Reg& x, const Reg& y) {
-  if (!is_single(x)) return libm("pow", {x, y});
   const Reg a = abs(x), magnitude = narrow(exp(log(wide(a)) * wide(y)));
   const Reg whole = is_whole(y), odd = whole & ~is_whole(y * 0.5);
   const Reg signed_power = select(odd, copysign(magnitude, x), magnitude);

@@ -7,16 +7,13 @@
 #include "codegen/cpu/math.h"
 
 namespace braze::detail::cpu {
-namespace {
 
-Loops::Step without_carried(const std::function<void()>& step) {
-  return [&](const Regs&) {
+Loops::Step without_carried(std::function<void()> step) {
+  return [step = std::move(step)](const Regs&) {
     step();
     return Regs{};
   };
 }
-
-}  // namespace
 
 Loops::Loops(const Kernel& kernel, const Choices& choices, int unroll, Writer& writer, Source& source)
     : kernel(kernel),
@@ -25,6 +22,7 @@ Loops::Loops(const Kernel& kernel, const Choices& choices, int unroll, Writer& w
       source(source),
       access(kernel, writer, source, choices.is_narrow),
       body(kernel, writer, access),
+      last(static_cast<int>(kernel.sizes.size()) - 1),
       width(width_of(kernel, choices.processor)),
       unroll(unroll) {}
 
@@ -50,18 +48,19 @@ Regs Loops::points(int axis, const Reg& begin, const Reg& end, const Regs& carri
 }
 
 void Loops::outer(int count, const std::function<void()>& inner, int first) {
-  body.compute(body.all());
+  body.compute();
   if (first == count) return inner();
   points(first, access.begin(first), access.end(first), {},
          without_carried([&] { outer(count, inner, first + 1); }));
 }
 
-Regs Loops::leading_inner_axes(const Pass& pass, const Regs& carried, const Step& inner, int first) {
+Regs Loops::inner_axes(int end, const std::vector<int>& instructions, const Regs& carried, const Step& inner,
+                       int first) {
   const int axis = kernel.outer + first;
-  if (axis + 1 == kernel.sizes.size()) return inner(carried);
+  if (axis == end) return inner(carried);
   return points(axis, 0, extent(axis), carried, [&](const Regs& now) {
-    body.compute(pass.loop);
-    return leading_inner_axes(pass, now, inner, first + 1);
+    body.compute(instructions);
+    return inner_axes(end, instructions, now, inner, first + 1);
   });
 }
 
@@ -74,7 +73,7 @@ Reg Loops::leading_lanes(const Reg& count) {
 Regs Loops::vectors(int axis, const Reg& begin, const Reg& end, const Regs& carried, const Step& step,
                     const Step& merge) {
   const Writer::Exit whole = whole_vectors(axis, begin, end, carried, step);
-  return masked_vectors(axis, whole.index, end, merge(whole.carried), step);
+  return masked_vectors(axis, whole.index, end, merge ? merge(whole.carried) : whole.carried, step);
 }
 
 Writer::Exit Loops::whole_vectors(int axis, const Reg& begin, const Reg& end, const Regs& carried,
@@ -106,9 +105,7 @@ Regs Loops::masked_vectors(int axis, const Reg& begin, const Reg& end, const Reg
 
 void Loops::vectors(int axis, const std::function<void()>& step) {
   source.axes[axis].grain = int64_t{width} * unroll;
-
-  vectors(axis, access.begin(axis), access.end(axis), {}, without_carried(step),
-          [](const Regs& none) { return none; });
+  vectors(axis, access.begin(axis), access.end(axis), {}, without_carried(step));
 }
 
 void Loops::masked_vectors(int axis, const std::function<void()>& step) {
@@ -117,7 +114,7 @@ void Loops::masked_vectors(int axis, const std::function<void()>& step) {
 
 void Loops::aligned_vectors(int axis, const Reg& begin, const Reg& end, const std::function<void()>& step) {
   const auto both_loops = [&](const Reg& from, const Reg& to) {
-    vectors(axis, from, to, {}, without_carried(step), [](const Regs& none) { return none; });
+    vectors(axis, from, to, {}, without_carried(step));
   };
   const Reg head = access.points_before_line(axis, begin);
   if (!head) return both_loops(begin, end);
@@ -137,14 +134,14 @@ void Loops::short_rows(int axis, const std::function<void()>& step) {
     const int64_t stride = source.axes[axis].grain = parts * width / columns;
     access.lanes = {axis, width, parts, columns, {}, true};
     body.inside(axis + 1, {}, [&] {
-      body.compute(body.all());
+      body.compute();
       rest = along(axis, rest, access.end(axis) - (stride - 1), stride, {}, without_carried(step)).index;
     });
   }
   w.name_after("rows");
   access.lanes = {axis, width, 1, columns, leading_lanes(w.constant(Element::i64, rows * columns))};
   body.inside(axis + 1, {}, [&] {
-    body.compute(body.all());
+    body.compute();
     along(axis, rest, access.end(axis), rows, {}, [&](const Regs&) {
       access.lanes.mask =
           leading_lanes(math::at_most(access.end(axis) - access.indices[axis], rows) * columns);

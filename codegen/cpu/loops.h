@@ -18,12 +18,13 @@ class Loops {
   Reg extent(int axis);
   /// A scalar loop along `axis`.
   Regs points(int axis, const Reg& begin, const Reg& end, const Regs& carried, const Step& step);
-  /// Scalar loops over all inner axes but the last, with what they allow of `pass` hoisted into each.
-  Regs leading_inner_axes(const Pass& pass, const Regs& carried, const Step& inner, int first = 0);
+  /// Scalar loops over the inner axes before `end`, with what they allow of `instructions` hoisted into each.
+  Regs inner_axes(int end, const std::vector<int>& instructions, const Regs& carried, const Step& inner,
+                  int first = 0);
   /// An unrolled loop of whole vectors along `axis`, and then a loop of single, masked ones. `carried` has
   /// one part for each unrolled vector, and `merge` makes that one part for the second loop.
   Regs vectors(int axis, const Reg& begin, const Reg& end, const Regs& carried, const Step& step,
-               const Step& merge);
+               const Step& merge = {});
   /// An unrolled loop of as many whole vectors as fit.
   Writer::Exit whole_vectors(int axis, const Reg& begin, const Reg& end, const Regs& carried,
                              const Step& step);
@@ -48,6 +49,7 @@ class Loops {
   Source& source;
   Accessor access;
   BodyWriter body;
+  const int last;    ///< The last axis.
   const int width;   ///< Lanes in a vector.
   const int unroll;  ///< Vectors in a step.
 
@@ -58,6 +60,9 @@ class Loops {
   Reg leading_lanes(const Reg& count);
 };
 
+/// `step` as one that carries nothing.
+Loops::Step without_carried(std::function<void()> step);
+
 /// Beyond so many points, tiles and bands take the shapes that suit main memory.
 inline constexpr int64_t most_points_in_cache = 1 << 20;
 
@@ -67,10 +72,8 @@ inline constexpr int64_t bytes_ahead = 4096;
 inline constexpr int64_t bytes_just_ahead = 1536;
 
 void write_pointwise(Loops& loops);
-void write_stencil(Loops& loops);
 void write_tiled(Loops& loops);
-void write_rows(Loops& loops);
-void write_columns(Loops& loops);
+void write_reduction(Loops& loops);
 void write_bands(Loops& loops, const Pass& pass, const Pass& finish);
 void write_scan(Loops& loops);
 void write_scatter(Loops& loops);

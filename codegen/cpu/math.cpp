@@ -94,8 +94,8 @@ Reg abreast(const Reg& x) {
     return x;
   std::string types, outputs, inputs, operands;
   for (int part = 0; part < x.count(); ++part) {
-    types += (part == 0 ? "" : ", ") + x.type.text();
-    operands += (part == 0 ? "" : ", ") + x.part(part).typed();
+    append_item(types, x.type.text());
+    append_item(operands, x.part(part).typed());
     outputs += part == 0 ? "=x" : ",=x";
     inputs += fmt::format(",{}", part);
   }
@@ -330,8 +330,6 @@ Reg log2(const Reg& x) {
 }
 
 Reg log10(const Reg& x) {
-  // In f64 the C library is the one that is exact at powers of ten.
-  if (!is_single(x)) return libm("log10", {x});
   using std::numbers::log10e;
   const Logarithm l = logarithm(x);
   const Split log2 = split(ln2 * log10e, x);
@@ -366,7 +364,6 @@ Reg erf(const Reg& x) {
 }
 
 Reg erfc(const Reg& x) {
-  if (!is_single(x)) return libm("erfc", {x});
   const Reg a = at_most(abs(x), 10.1), u = a / (a + 2);
   const Reg factor = fma(u, polynomial(fma(u, 2, -1), erfc_fit), 1) / fma(a, 2, 1);
   // The square of a's upper twelve bits is exact.
@@ -377,32 +374,5 @@ Reg erfc(const Reg& x) {
 
 Reg sin(const Reg& x) { return sin_or_cos(x, false); }
 Reg cos(const Reg& x) { return sin_or_cos(x, true); }
-
-Reg libm(std::string_view name, const Regs& operands) {
-  Writer& w = *operands[0].writer;
-  const RegType scalar{operands[0].type.element};
-  const RegType type{scalar.element, std::max(operands.front().type.lanes, operands.back().type.lanes)};
-  const std::string function = fmt::format("{}{}", name, is_single(operands[0]) ? "f" : "");
-  if (type.lanes == 1) return w.pure(scalar, w.call(scalar.text(), function, operands));
-
-  const bool binary = operands.size() == 2;
-  const std::string each_lane = fmt::format("{} @{}.{}", type.text(), function, type.suffix());
-  const Reg x(w, type, {"%x"}), y(w, type, {"%y"});
-  w.define(fmt::format("internal {}({}{})", each_lane, x.typed(), binary ? ", " + y.typed() : ""), [&] {
-    const auto exit =
-        w.loop("lane", 0, type.lanes, 1, {x}, [&](const Reg& lane, const Regs& results) -> Regs {
-          Regs arguments;
-          for (const Reg& vector : binary ? Regs{x, y} : Regs{x}) {
-            arguments.push_back(
-                w.pure(scalar, fmt::format("extractelement {}, {}", vector.typed(), lane.typed())));
-          }
-          const Reg result = w.pure(scalar, w.call(scalar.text(), function, arguments));
-          return {w.pure(type, fmt::format("insertelement {}, {}, {}", results[0].typed(), result.typed(),
-                                           lane.typed()))};
-        });
-    w.statement("ret " + exit.carried[0].typed());
-  });
-  return w.map(fmt::format("call {}({})", each_lane, binary ? "#0, #1" : "#0"), operands);
-}
 
 }  // namespace braze::detail::cpu::math

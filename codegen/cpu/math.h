@@ -37,7 +37,7 @@ Reg erf(const Reg& x);
 Reg sin(const Reg& x);
 Reg cos(const Reg& x);
 
-// These call the C library for f64.
+// For f32 alone.
 Reg log10(const Reg& x);
 Reg erfc(const Reg& x);
 Reg tan(const Reg& x);
@@ -55,5 +55,7 @@ Reg pow(const Reg& x, const Reg& y);
 
 /// Calls a function of the C library on each lane. `name` is that of its double version.
 Reg libm(std::string_view name, const Regs& operands);
+/// Pointwise::custom: calls the HostCall whose address is the first operand, on each lane of the others.
+Reg call_host(const Regs& operands);
 
 }  // namespace braze::detail::cpu::math

@@ -137,6 +137,7 @@ Reg apply(Pointwise op, DType from, DType to, const Regs& operands) {
   using In = Templates::In;
   In a = operands.front(), b = operands.back();
   if (op == Pointwise::cast) return cast(a, from, to);
+  if (from == DType::f64 && templates(op).calls_libm_for_f64) return math::libm(row(op).stem(), operands);
   const Templates::Cpu code = templates(op).cpu;
   if (const auto* write = std::get_if<Reg (*)(In)>(&code)) return (*write)(a);
   if (const auto* write = std::get_if<Reg (*)(In, In)>(&code)) return (*write)(a, b);

@@ -14,36 +14,17 @@ namespace {
 /// Columns whose running sums stay in the cache.
 constexpr int64_t scanned_columns = 2048;
 
-int last_axis(const Kernel& kernel) { return static_cast<int>(kernel.sizes.size()) - 1; }
-
-/// Scalar loops over the inner axes from `axis` up to but not including `end`, around `step`.
-Regs inner_axes(Loops& loops, int axis, int end, const Regs& carried, const Loops::Step& step) {
-  if (axis == end) return step(carried);
-  return loops.points(axis, 0, loops.extent(axis), carried, [&](const Regs& now) {
-    loops.body.compute(loops.body.all());
-    return inner_axes(loops, axis + 1, end, now, step);
-  });
-}
-
 /// Every inner point of one outer point, with lanes along the last axis.
 void along_rows(Loops& loops, const Regs& carried, const Loops::Step& step) {
-  const int last = last_axis(loops.kernel);
-  inner_axes(loops, loops.kernel.outer, last, carried, [&](const Regs& now) {
-    return loops.vectors(last, 0, loops.extent(last), now, step, [](const Regs& same) { return same; });
+  loops.inner_axes(loops.last, loops.body.all(), carried, [&](const Regs& now) {
+    return loops.vectors(loops.last, 0, loops.extent(loops.last), now, step);
   });
 }
 
 /// Every inner point in turn, and at each, vectors across the box: the order of memory.
 void across_columns(Loops& loops, const std::function<void()>& step) {
-  inner_axes(loops, loops.kernel.outer, last_axis(loops.kernel) + 1, {}, [&](const Regs& none) {
-    loops.vectors(loops.kernel.outer - 1, step);
-    return none;
-  });
-}
-
-/// Lanes cannot run along chunks, whose lengths differ.
-bool has_rows(const Kernel& kernel) {
-  return kernel.lanes_are_inner() || (kernel.chunks && kernel.outer == 1);
+  loops.inner_axes(loops.last + 1, loops.body.all(), {},
+                   without_carried([&] { loops.vectors(loops.kernel.outer - 1, step); }));
 }
 
 /// The running sums of the lanes of one vector. Runs of lanes are joined in pairs, the second adding the last
@@ -66,7 +47,7 @@ void scan_rows(Loops& loops, const std::vector<int>& scans) {
   for (const int i : scans)
     starts.push_back(loops.w.broadcast(body.value(loops.kernel.body[i].operands[1]), loops.width));
   along_rows(loops, starts, [&](Regs carries) {
-    body.compute(body.all());
+    body.compute();
     const Lanes& lanes = loops.access.lanes;
     const std::vector<int64_t> last_lane(lanes.width, lanes.width - 1);
     loops.w.name_after("scan");
@@ -79,7 +60,7 @@ void scan_rows(Loops& loops, const std::vector<int>& scans) {
         return before + sums;
       });
     }
-    body.run(body.all());
+    body.run();
     return carries;
   });
 }
@@ -94,18 +75,18 @@ void scan_columns(Loops& loops, const std::vector<int>& scans) {
     return advance(start, element_of(dtype), access.indices[across] - access.begin(across));
   };
   loops.masked_vectors(across, [&] {
-    body.compute(body.all());
+    body.compute();
     for (const int i : scans) access.store_vectors(address(i), body.value(loops.kernel.body[i].operands[1]));
   });
   across_columns(loops, [&] {
-    body.compute(body.all());
+    body.compute();
     loops.w.name_after("scan");
     for (const int i : scans) {
       const Instr& scan = loops.kernel.body[i];
       body.value(i) = access.load_vectors(address(i), element_of(scan.dtype)) + body.value(scan.operands[0]);
       access.store_vectors(address(i), body.value(i));
     }
-    body.run(body.all());
+    body.run();
   });
   loops.source.axes[across].longest = [](const Kernel&) { return scanned_columns; };
 }
@@ -122,7 +103,7 @@ Reg sum_of(DType dtype, const Reg& a, const Reg& b) {
 void scatter_lanes(Loops& loops, const std::vector<int>& stores) {
   Accessor& access = loops.access;
   BodyWriter& body = loops.body;
-  const int last = last_axis(loops.kernel), count = access.lanes.width * access.lanes.parts;
+  const int last = loops.last, count = access.lanes.width * access.lanes.parts;
   const auto spill = [&](const std::string& name, const Reg& value) {
     const Reg memory = access.scratch(name, int64_t{loops.width} * loops.unroll * 8);
     access.store_vectors(memory, value);
@@ -181,12 +162,12 @@ void write_scatter(Loops& loops) {
   BodyWriter& body = loops.body;
   const std::vector<int> stores = kernel.select(loops.body.all(), [](const Instr& i) { return i.scatters; });
   const std::vector<int> others = kernel.select(loops.body.all(), [](const Instr& i) { return !i.scatters; });
-  const auto by_rows = [&](const Regs& none) {
+  const auto by_rows = [&] {
     body.run(others);
     scatter_lanes(loops, stores);
-    return none;
   };
-  if (has_rows(kernel)) return loops.outer(kernel.outer, [&] { along_rows(loops, {}, by_rows); });
+  if (has_rows(kernel))
+    return loops.outer(kernel.outer, [&] { along_rows(loops, {}, without_carried(by_rows)); });
 
   const auto by_columns = [&] {
     body.run(others);

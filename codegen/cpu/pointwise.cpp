@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "codegen/cpu/loops.h"
+#include "codegen/cpu/math.h"
 
 namespace braze::detail::cpu {
 namespace {
@@ -42,7 +43,7 @@ void prefetch_operands(Loops& loops) {
 
 /// Each row is one vector of just its length: its indices are scalars, and nothing needs a mask.
 void write_row_by_row(Loops& loops, const std::function<void()>& step) {
-  const int last = loops.kernel.outer - 1;
+  const int last = loops.last;
   loops.source.axes[last].grain = loops.choices.short_row;
   loops.outer(last, [&] {
     loops.access.lanes = {last, loops.choices.short_row};
@@ -51,11 +52,57 @@ void write_row_by_row(Loops& loops, const std::function<void()>& step) {
   });
 }
 
+/// Nothing of a stencil's interior may be hoisted out of the row: at an edge, its loads would be out of
+/// bounds.
+void write_interior(Loops& inside, const Regs& indices, const Reg& begin, const Reg& end, int axis = 0) {
+  if (axis < inside.last)
+    return inside.body.inside(axis, indices[axis],
+                              [&] { write_interior(inside, indices, begin, end, axis + 1); });
+  inside.body.compute();
+  inside.whole_vectors(axis, begin, end, {}, without_carried([&] { inside.body.run(); }));
+}
+
+/// Each row is whole steps of the interior's body, which has no masks, and masked vectors on both sides.
+void write_stencil(Loops& edges) {
+  const Kernel interior = interior_of(edges.kernel, edges.choices.interior);
+  Loops inside(interior, edges.choices, edges.choices.interior_unroll, edges.w, edges.source);
+  Accessor& access = edges.access;
+  const auto low = [&](int axis) {
+    return access.parameter(fmt::format("inside{}.begin", axis),
+                            [axis](const Kernel& k) { return interior_range(k, axis).first; });
+  };
+  const auto high = [&](int axis) {
+    return access.parameter(fmt::format("inside{}.end", axis),
+                            [axis](const Kernel& k) { return interior_range(k, axis).last + 1; });
+  };
+  const int last = edges.last;
+  const int64_t step = edges.source.axes[last].grain = int64_t{inside.width} * inside.unroll;
+  edges.outer(last, [&] {
+    edges.w.name_after("inside");
+    const Reg begin = access.begin(last), end = access.end(last);
+    // Starting at a whole vector keeps the stores aligned.
+    const Reg first =
+        math::at_most(math::at_least((low(last) + (inside.width - 1)) & -inside.width, begin), end);
+    Reg length = math::at_least(math::at_most(high(last), end) - first, 0) & -step;
+    for (int axis = 0; axis < last; ++axis)
+      length = select((access.indices[axis] >= low(axis)) & (access.indices[axis] < high(axis)), length, 0);
+
+    // One loop body serves both sides, and the row is written from left to right.
+    edges.w.loop("side", 0, 2, 1, [&](const Reg& side) {
+      const Reg is_left = side == 0;
+      edges.masked_vectors(last, select(is_left, begin, first + length), select(is_left, first, end), {},
+                           without_carried([&] { edges.body.run(); }));
+      edges.w.branch(is_left & (length > 0),
+                     [&] { write_interior(inside, access.indices, first, first + length); });
+    });
+  });
+}
+
 }  // namespace
 
 void write_pointwise(Loops& loops) {
-  const int last = loops.kernel.outer - 1;
-  auto step = [&] { loops.body.run(loops.body.all()); };
+  const int last = loops.last;
+  auto step = [&] { loops.body.run(); };
   if (loops.choices.is_row_by_row) return write_row_by_row(loops, step);
   if (loops.choices.short_row != 0) return loops.outer(last - 1, [&] { loops.short_rows(last - 1, step); });
   if (!loops.choices.interior.empty()) return write_stencil(loops);

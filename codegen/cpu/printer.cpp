@@ -13,8 +13,8 @@ void write_schedule(Loops& loops) {
   switch (loops.kernel.schedule) {
     case Schedule::pointwise: return write_pointwise(loops);
     case Schedule::tiled: return write_tiled(loops);
-    case Schedule::row: return write_rows(loops);
-    case Schedule::column: return write_columns(loops);
+    case Schedule::row:
+    case Schedule::column: return write_reduction(loops);
     case Schedule::row_scan:
     case Schedule::column_scan: return write_scan(loops);
     case Schedule::row_scatter:

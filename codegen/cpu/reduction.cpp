@@ -18,19 +18,10 @@ bool uses(const Kernel& kernel, const Pass& pass, int value) {
   return found;
 }
 
-int cost_of(const Kernel& kernel, const Pass& pass) {
-  int cost = 0;
-  for (const int i : pass.loop) cost += cpu::cost_of(kernel.body[i]);
-  return cost;
-}
-
-bool is_direct_load(const Instr& instr) {
-  return instr.code == Code::load && instr.mask < 0 && instr.indirect.empty();
-}
-
 /// Whether `instr` loads whole vectors along a row, or one element for the row.
 bool is_plain_load(const Instr& instr) {
-  return is_direct_load(instr) && (instr.at.strides.back() == 0 || instr.at.strides.back() == 1);
+  return instr.code == Code::load && instr.is_direct() &&
+         (instr.at.strides.back() == 0 || instr.at.strides.back() == 1);
 }
 
 /// While stores to main memory fill the processor's queue, one that keeps a value costs more than a few
@@ -42,8 +33,8 @@ std::vector<Pass> choose_passes(const Kernel& kernel, const Choices& choices) {
   std::vector<Pass> recomputing = passes(kernel, Reuse::recompute);
   int saved = 0;
   for (size_t p = 0; p < keeping.size(); ++p)
-    saved += cost_of(kernel, keeping[p]) + cost_of_keeping * static_cast<int>(keeping[p].kept.size()) -
-             cost_of(kernel, recomputing[p]);
+    saved += cost_of(kernel, keeping[p].loop) + cost_of_keeping * static_cast<int>(keeping[p].kept.size()) -
+             cost_of(kernel, recomputing[p].loop);
   const auto is_plain = [](const Instr& instr) { return instr.code != Code::load || is_plain_load(instr); };
   return saved >= 0 && std::ranges::all_of(kernel.body, is_plain) ? recomputing : keeping;
 }
@@ -51,13 +42,13 @@ std::vector<Pass> choose_passes(const Kernel& kernel, const Choices& choices) {
 /// Writes the passes of a kernel for one outer point, or for one vector of them.
 class Sweeps {
  public:
-  Sweeps(Loops& loops, bool along_rows)
+  explicit Sweeps(Loops& loops)
       : loops_(loops),
         kernel_(loops.kernel),
         access_(loops.access),
         body_(loops.body),
-        along_rows_(along_rows),
-        last_(static_cast<int>(kernel_.sizes.size()) - 1),
+        along_rows_(has_rows(kernel_)),
+        last_(loops.last),
         passes_(choose_passes(kernel_, loops.choices)) {
     assign_homes();
   }
@@ -68,9 +59,8 @@ class Sweeps {
       body_.run(pass.once);
       if (pass.loop.empty()) continue;
       const Accumulators sums(loops_, pass);
-      const Regs totals =
-          loops_.leading_inner_axes(pass, sums.empty_totals(access_.lanes.parts),
-                                    [&](const Regs& now) { return sweep_last_axis(p, sums, now); });
+      const Regs totals = loops_.inner_axes(last_, pass.loop, sums.empty_totals(access_.lanes.parts),
+                                            [&](const Regs& now) { return sweep_last_axis(p, sums, now); });
       sums.finish(along_rows_ ? sums.merge_lanes(totals) : totals);
     }
   }
@@ -121,7 +111,7 @@ class Sweeps {
     constexpr int least_heavy_cost = 16;
     std::vector<int> shares(passes_.size() - 1, 1);
     for (size_t p = 0; p + 1 < shares.size(); ++p)
-      if (cost_of(kernel_, passes_[p]) >= least_heavy_cost) shares[p] = 2;
+      if (cost_of(kernel_, passes_[p].loop) >= least_heavy_cost) shares[p] = 2;
     const auto is_store = [&](int i) { return kernel_.body[i].code == Code::store; };
     if (!loops_.w.processor().is_amd() && loops_.choices.exceeds_caches && std::ranges::max(shares) == 1 &&
         std::ranges::any_of(passes_[shares.size() - 1].loop, is_store))
@@ -171,7 +161,7 @@ class Sweeps {
   bool loads_again(int i) const {
     const Instr& instr = kernel_.body[i];
     if (along_rows_) return is_plain_load(instr);
-    return is_direct_load(instr) && instr.at.strides[kernel_.outer - 1] == 0;
+    return instr.code == Code::load && instr.is_direct() && instr.at.strides[kernel_.outer - 1] == 0;
   }
 
   /// A kept value takes over the memory of one that no later pass uses, to stay in the first cache.
@@ -237,19 +227,13 @@ class Sweeps {
 
 }  // namespace
 
-void write_rows(Loops& loops) {
-  Sweeps sweeps(loops, true);
-  loops.outer(loops.kernel.outer, [&] { sweeps.write(); });
-}
-
-void write_columns(Loops& loops) {
+void write_reduction(Loops& loops) {
+  Sweeps sweeps(loops);
+  if (has_rows(loops.kernel)) return loops.outer(loops.kernel.outer, [&] { sweeps.write(); });
   const int across = loops.kernel.outer - 1;
-  // Lanes cannot run along chunks, whose lengths differ.
-  if (across == 0 && loops.kernel.chunks) return write_rows(loops);
   const std::vector<Pass> plan = passes(loops.kernel, Reuse::keep);
   if (plan.size() == 2 && !loops.choices.is_short)
     return loops.outer(across, [&] { write_bands(loops, plan[0], plan[1]); });
-  Sweeps sweeps(loops, false);
   loops.outer(across, [&] { loops.vectors(across, [&] { sweeps.write(); }); });
 }
 

@@ -46,8 +46,6 @@ std::string joined(std::initializer_list<std::string_view> pieces) {
   return text;
 }
 
-void append_item(std::string& list, const std::string& item) { list += list.empty() ? item : ", " + item; }
-
 // LLVM aligns the stack for wide vectors only if it has a frame pointer. Otherwise their spills straddle
 // cache lines, and in some threads a page, which can nearly halve a kernel's speed.
 std::string_view attributes(Isa isa) {

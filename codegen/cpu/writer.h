@@ -149,6 +149,10 @@ Reg operator<=(const Reg& a, const Reg& b);
 inline Reg operator>(const Reg& a, const Reg& b) { return b < a; }
 inline Reg operator>=(const Reg& a, const Reg& b) { return b <= a; }
 
+inline void append_item(std::string& list, const std::string& item) {
+  list += list.empty() ? item : ", " + item;
+}
+
 /// Writer::map, with the writer of the operands.
 Reg map(std::string_view pattern, Regs operands, std::optional<Element> result = {});
 Reg select(const Reg& condition, const Reg& a, const Reg& b);

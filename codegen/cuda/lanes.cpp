@@ -45,13 +45,10 @@ bool is_vector_access(const Kernel& kernel, const Instr& access, const Lanes& la
          fills_aligned_block(kernel, access.at, lanes, count);
 }
 
-/// If `load` reads what `other` does a few adjacent lanes away, how many further on; else 0.
+/// If `load` reads what the load `other` does a few adjacent lanes away, how many further on; else 0.
 int lane_shift(const Instr& load, const Instr& other, const Lanes& lanes) {
-  const auto is_plain = [](const Instr& it) {
-    return it.code == Code::load && it.mask < 0 && it.indirect.empty();
-  };
   const int64_t distance = load.at.offset - other.at.offset;
-  const bool is_near = is_plain(load) && is_plain(other) && load.slot == other.slot &&
+  const bool is_near = load.is_direct() && other.is_direct() && load.slot == other.slot &&
                        load.at.strides == other.at.strides && load.at.strides[lanes.axis] == 1 &&
                        lanes.spacing == 1 && std::abs(distance) < lanes.count;
   return is_near ? static_cast<int>(distance) : 0;
@@ -111,9 +108,8 @@ std::vector<bool> differs_by_lane(const Kernel& kernel, const Lanes& lanes) {
 
 bool is_straddling_load(const Kernel& kernel, const Instr& load, const Lanes& lanes) {
   // It also reads its neighbours' elements, which they must not be writing.
-  return lanes.skew && load.code == Code::load && load.mask < 0 && load.indirect.empty() &&
-         load.at.strides[lanes.axis] == 1 && !kernel.buffers[load.slot].written &&
-         lanes.count * size_of(load.dtype) >= 4;
+  return lanes.skew && load.code == Code::load && load.is_direct() && load.at.strides[lanes.axis] == 1 &&
+         !kernel.buffers[load.slot].written && lanes.count * size_of(load.dtype) >= 4;
 }
 
 Lanes vector_lanes(const Kernel& kernel, int axis, const std::vector<int>& instructions) {
@@ -162,10 +158,9 @@ Lanes peeled_lanes(const Kernel& kernel, const Lanes& plain) {
   const int wanted = vector_bytes / (has_halves && widest == 4 ? 2 : widest);
   for (Lanes lanes{plain.axis, std::min(wanted, affordable), 1, true, leader}; lanes.count > plain.count;
        lanes.count /= 2) {
-    const std::vector<bool> differs = differs_by_lane(kernel, lanes);
+    const LanePlan plan(kernel, lanes);
     const auto is_served = [&](int i) {
-      return is_vector_access(kernel, kernel.body[i], lanes, differs) ||
-             is_straddling_load(kernel, kernel.body[i], lanes);
+      return plan.is_vector[i] || is_straddling_load(kernel, kernel.body[i], lanes);
     };
     if (std::ranges::all_of(accesses, is_served)) return lanes;
   }

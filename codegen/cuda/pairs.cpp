@@ -49,9 +49,9 @@ std::vector<bool> exact_values(const Kernel& kernel, DType half) {
     } else if (instr.code == Code::constant) {
       const Scalar value = instr.value.to(DType::f32);
       exact[i] = value.to(half).to_double() == value.to_double();
-    } else if (instr.code == Code::apply && instr.op == Pointwise::cast) {
+    } else if (instr.is(Pointwise::cast)) {
       exact[i] = exact[instr.operands[0]] || kernel.body[instr.operands[0]].dtype == DType::boolean;
-    } else if (instr.code == Code::apply && instr.op == Pointwise::where) {
+    } else if (instr.is(Pointwise::where)) {
       exact[i] = exact[instr.operands[1]] && exact[instr.operands[2]];
     } else if (instr.code == Code::apply) {
       const PackedOp* op = packed_op(instr.op);

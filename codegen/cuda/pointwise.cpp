@@ -38,7 +38,7 @@ std::vector<std::vector<int>> strands(const Kernel& kernel) {
   return parts;
 }
 
-Lanes choose_lanes(const Kernel& kernel) {
+Lanes pointwise_lanes(const Kernel& kernel) {
   constexpr int spaced_lanes = 4, shortest_spaced_axis = 512;
   const int axis = kernel.outer - 1;
   const std::vector<uint64_t> varying = varying_axes(kernel);
@@ -85,10 +85,10 @@ void print_strands(Frame& frame, const Kernel& kernel, const LanePlan& plan) {
 
 Choices choose_pointwise(const Kernel& kernel) {
   const SteadyMasks masks = steady_masks(kernel);
-  if (masks.empty()) return {{LanePlan(kernel, choose_lanes(kernel))}};
+  if (masks.empty()) return {{LanePlan(kernel, pointwise_lanes(kernel))}};
   const Kernel interior = interior_of(kernel, masks);
-  Lanes lanes = choose_lanes(interior);
-  if (affordable_lanes(kernel, kernel.whole_body()) < lanes.count) lanes = choose_lanes(kernel);
+  Lanes lanes = pointwise_lanes(interior);
+  if (affordable_lanes(kernel, kernel.whole_body()) < lanes.count) lanes = pointwise_lanes(kernel);
   return {{LanePlan(kernel, lanes), LanePlan(interior, {lanes.axis, lanes.count, lanes.spacing})}, {}, masks};
 }
 

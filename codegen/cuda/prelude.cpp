@@ -10,20 +10,21 @@ namespace braze::detail::cuda {
 namespace {
 
 // Each may use those before it.
-constexpr std::pair<std::string_view, std::string_view> definitions[] = {
-    {"u8", "typedef unsigned char u8;\n"},
-    {"i8", "typedef signed char i8;\n"},
-    {"i16", "typedef short i16;\n"},
-    {"i64", "typedef long long i64;\n"},
-    {"u64", "typedef unsigned long long u64;\n"},
-    {"Pack", R"(
+std::vector<Snippet> all_snippets() {
+  std::vector<Snippet> all = {
+      {"u8", "typedef unsigned char u8;\n"},
+      {"i8", "typedef signed char i8;\n"},
+      {"i16", "typedef short i16;\n"},
+      {"i64", "typedef long long i64;\n"},
+      {"u64", "typedef unsigned long long u64;\n"},
+      {"Pack", R"(
 // The elements that one instruction moves.
 template <class T, int N>
 struct alignas(sizeof(T) * N > 16 ? 16 : sizeof(T) * N) Pack {
   T lane[N];
 };
 )"},
-    {"load", R"(
+      {"load", R"(
 template <class T, int N>
 __device__ __forceinline__ void load(T (&to)[N], const T* from) {
   const Pack<T, N> pack = *reinterpret_cast<const Pack<T, N>*>(from);
@@ -31,7 +32,7 @@ __device__ __forceinline__ void load(T (&to)[N], const T* from) {
   for (int l = 0; l < N; ++l) to[l] = pack.lane[l];
 }
 )"},
-    {"load_reversed", R"(
+      {"load_reversed", R"(
 template <class T, int N>
 __device__ __forceinline__ void load_reversed(T (&to)[N], const T* from) {
   const Pack<T, N> pack = *reinterpret_cast<const Pack<T, N>*>(from - (N - 1));
@@ -39,7 +40,7 @@ __device__ __forceinline__ void load_reversed(T (&to)[N], const T* from) {
   for (int l = 0; l < N; ++l) to[l] = pack.lane[N - 1 - l];
 }
 )"},
-    {"load_straddling", R"(
+      {"load_straddling", R"(
 // Fills `to` from an address of any alignment, by loading the aligned vectors around it and shifting them.
 template <class Lane, int N, class T>
 __device__ __forceinline__ void load_straddling(Lane (&to)[N], const T* from) {
@@ -65,7 +66,7 @@ __device__ __forceinline__ void load_straddling(Lane (&to)[N], const T* from) {
   memcpy(to, word, sizeof(to));
 }
 )"},
-    {"store", R"(
+      {"store", R"(
 template <class T, int N>
 __device__ __forceinline__ void store(T* to, const T (&from)[N]) {
   Pack<T, N> pack;
@@ -74,33 +75,33 @@ __device__ __forceinline__ void store(T* to, const T (&from)[N]) {
   *reinterpret_cast<Pack<T, N>*>(to) = pack;
 }
 )"},
-    {"divide32", R"(
+      {"divide32", R"(
 // n / d for n < 2^31, where the host derived magic and shift from d.
 __device__ __forceinline__ unsigned divide32(unsigned n, unsigned magic, int shift) {
   return (__umulhi(n, magic) + n) >> shift;
 }
 )"},
-    {"divide64", R"(
+      {"divide64", R"(
 // n / d for n < 2^63, where the host derived magic and shift from d.
 __device__ __forceinline__ u64 divide64(u64 n, u64 magic, int shift) {
   return (__umul64hi(n, magic) + n) >> shift;
 }
 )"},
-    {"truncate_to_i32", R"(
+      {"truncate_to_i32", R"(
 // NaN and numbers out of range give the lowest value.
 template <class T>
 __device__ __forceinline__ int truncate_to_i32(T x) {
   return fabs(x) < T(2147483648.) ? int(x) : -2147483647 - 1;
 }
 )"},
-    {"truncate_to_i64", R"(
+      {"truncate_to_i64", R"(
 // NaN and numbers out of range give the lowest value.
 template <class T>
 __device__ __forceinline__ i64 truncate_to_i64(T x) {
   return fabs(x) < T(9223372036854775808.) ? i64(x) : -9223372036854775807ll - 1;
 }
 )"},
-    {"greater", R"(
+      {"greater", R"(
 // NaN if either is.
 template <class T>
 __device__ __forceinline__ T greater(T a, T b) { return a != a || b != b ? a + b : fmax(a, b); }
@@ -111,7 +112,7 @@ __device__ __forceinline__ float greater(float a, float b) {
 }
 #endif
 )"},
-    {"lesser", R"(
+      {"lesser", R"(
 // NaN if either is.
 template <class T>
 __device__ __forceinline__ T lesser(T a, T b) { return a != a || b != b ? a + b : fmin(a, b); }
@@ -122,17 +123,17 @@ __device__ __forceinline__ float lesser(float a, float b) {
 }
 #endif
 )"},
-    {"int_quotient", R"(
+      {"int_quotient", R"(
 template <class U, class T>
 __device__ __forceinline__ U int_quotient(T a, T b) {
   return b == 0 ? 0 : U(b) == ~U(0) ? 0 - U(a) : U(a / b);
 }
 )"},
-    {"int_remainder", R"(
+      {"int_remainder", R"(
 template <class T>
 __device__ __forceinline__ T int_remainder(T a, T b) { return b == 0 || u64(b) == ~0ull ? T(0) : T(a % b); }
 )"},
-    {"int_power", R"(
+      {"int_power", R"(
 template <class U, class T>
 __device__ __forceinline__ U int_power(T base, T exponent) {
   if (exponent < 1 && exponent != 0) return U(base) != 1 && U(base) != ~U(0) ? 0 : exponent & 1 ? U(base) : 1;
@@ -142,7 +143,7 @@ __device__ __forceinline__ U int_power(T base, T exponent) {
   return result;
 }
 )"},
-    {"philox", R"(
+      {"philox", R"(
 // Words 0 and 1 of Philox4x32-10.
 __device__ __forceinline__ u64 philox(u64 key, u64 position) {
   unsigned k0 = unsigned(key), k1 = unsigned(key >> 32);
@@ -160,7 +161,7 @@ __device__ __forceinline__ u64 philox(u64 key, u64 position) {
   return u64(c1) << 32 | c0;
 }
 )"},
-    {"Tile", R"(
+      {"Tile", R"(
 // 32 x 32 elements. Each takes whole 32-bit words, and rows are padded to 33, so that neither a row nor a
 // column has two words in one bank.
 template <class T>
@@ -184,7 +185,7 @@ struct Tile {
   }
 };
 )"},
-    {"atomic_add", R"(
+      {"atomic_add", R"(
 template <class T>
 __device__ __forceinline__ void atomic_add(T* to, T x) {
   if constexpr (sizeof(T) == 8 && T(1) / 2 == 0) {
@@ -203,7 +204,7 @@ __device__ __forceinline__ void atomic_add(T* to, T x) {
   }
 }
 )"},
-    {"atomic_maximum", R"(
+      {"atomic_maximum", R"(
 // x is not negative, so its bits order as it does, and above those of -0.
 template <class T>
 __device__ __forceinline__ void atomic_maximum(T* to, T x) {
@@ -213,18 +214,14 @@ __device__ __forceinline__ void atomic_maximum(T* to, T x) {
     atomicMax(reinterpret_cast<int*>(to), reinterpret_cast<int&>(x));
 }
 )"},
-    {"raise_fault", R"(
+      {"raise_fault", R"(
 // The flag is in host memory. An earlier fault is kept, since it may be the cause of this one.
 __device__ __forceinline__ void raise_fault(volatile int* flag, int code) {
   if (*flag == 0) *flag = code;
 }
 )"},
-};
-
-std::vector<Snippet> all_snippets() {
-  std::vector<Snippet> all;
-  for (const auto& [name, code] : definitions) all.push_back({std::string(name), std::string(code)});
-  for (Snippet& definition : half_snippets()) all.push_back(std::move(definition));
+  };
+  for (Snippet& snippet : half_snippets()) all.push_back(std::move(snippet));
   return all;
 }
 

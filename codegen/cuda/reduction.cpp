@@ -1,4 +1,3 @@
-#include "codegen/cuda/band_sums.h"
 #include "codegen/cuda/body.h"
 #include "codegen/cuda/ops.h"
 #include "codegen/cuda/schedules.h"
@@ -10,6 +9,8 @@ namespace {
 
 /// A long floating sum adds this many items at a time, then adds that stretch to a total in double.
 constexpr int stretch_steps = 32;
+
+int64_t count_bands(const Kernel& kernel) { return ceil_div(kernel.sizes[0], kernel.band_rows); }
 
 class ReductionPrinter {
  public:
@@ -35,10 +36,11 @@ class ReductionPrinter {
   }
 
  private:
-  /// A block takes a band, whose rows its teams take in turn.
+  /// A block takes a band, whose rows its teams take in turn. A thread meets the same columns in every row,
+  /// so it keeps their sums in registers, by `step` and lane.
   Source print_band() {
-    const BandSums sums(frame_, teams_);
-    sums.declare();
+    for (const int i : band_stores_)
+      text_.line("{} band{}[{}][{}] = {{}};", c_type(kernel_.body[i].dtype), i, teams_.steps, lanes_.count);
     const std::string rows = frame_.count("band_rows", [](const Kernel& k) { return k.band_rows; });
     text_.line("#pragma unroll 1");
     text_.open(fmt::format("for (unsigned turn = 0; turn < {}; turn += {})", rows, teams_.groups));
@@ -48,8 +50,43 @@ class ReductionPrinter {
     // The next row's partial results must not replace those that another warp has yet to read.
     if (teams_.warps() > 1) text_.line("__syncthreads();");
     text_.close();
-    sums.store();
+    store_band_sums();
     return frame_.finish(count_bands, teams_.threads());
+  }
+
+  /// Joins the sums of the block's teams in a fixed order, and writes them to the band's row.
+  void store_band_sums() {
+    text_.line("// The sums down the columns of the band.");
+    if (teams_.groups > 1)
+      for (const int i : band_stores_)
+        text_.line("__shared__ {} of_team{}[{}][{}];", c_type(kernel_.body[i].dtype), i, lanes_.count,
+                   teams_.threads());
+    text_.open_unrolled("step", teams_.steps);
+    if (teams_.groups > 1) join_teams();
+    frame_.define("column", fmt::format("(member + step * {}) * {}", teams_.members, lanes_.count));
+    std::string writes = fmt::format("threadIdx.x < {} && column < {}", teams_.members, frame_.size(1));
+    if (frame_.has_spare_blocks())
+      writes += fmt::format(" && {} < {}", frame_.block_index(), frame_.count("bands", count_bands));
+    for (const int i : band_stores_)
+      text_.guarded(writes,
+                    fmt::format("store({} + column{}, band{}[step]);", frame_.buffer(kernel_.body[i].slot),
+                                frame_.term(kernel_.body[i].at, 0, frame_.block_index()), i));
+    text_.close();
+  }
+
+  void join_teams() {
+    text_.line("if (step > 0) __syncthreads();");
+    text_.open_unrolled("l", lanes_.count);
+    for (const int i : band_stores_) text_.line("of_team{0}[l][threadIdx.x] = band{0}[step][l];", i);
+    text_.close();
+    text_.line("__syncthreads();");
+    text_.open(
+        fmt::format("for (int other = threadIdx.x + {0}; threadIdx.x < {0} && other < {1}; other += {0})",
+                    teams_.members, teams_.threads()));
+    text_.open_unrolled("l", lanes_.count);
+    for (const int i : band_stores_) text_.line("band{0}[step][l] += of_team{0}[l][other];", i);
+    text_.close();
+    text_.close();
   }
 
   /// All that a team does for the outer item `item`, if that exists and `condition` holds.
@@ -75,6 +112,7 @@ class ReductionPrinter {
     return literal(identity(kernel_.body[reduce].reduction, kernel_.body[reduce].dtype),
                    kernel_.body[reduce].dtype);
   }
+  std::string term_of(int i) const { return body_.value(kernel_.body[i].operands[0]); }
   std::string in_lane(const std::string& name) const { return lanes_.count > 1 ? name + "[l]" : name; }
 
   /// A variable for each lane.
@@ -102,11 +140,11 @@ class ReductionPrinter {
         // A column's lanes never meet, so those past the end may take in anything.
         const std::string guard = is_row_ ? body_.lane_is_live(live) : live;
         for (const int i : reductions)
-          text_.guarded(guard,
-                        accumulation(i, in_lane(body_.name(i)), body_.value(kernel_.body[i].operands[0])));
+          text_.guarded(guard, accumulation(i, in_lane(body_.name(i)), term_of(i)));
         for (const int i : pass.kept) text_.line("{} = {};", kept_value(i, "l"), body_.value(i));
         for (const int i : summed)
-          text_.guarded(live, BandSums(frame_, teams_).addition(i, body_.value(kernel_.body[i].operands[0])));
+          text_.guarded(live,
+                        fmt::format("band{}[step][{}] += {};", i, lanes_.count > 1 ? "l" : "0", term_of(i)));
       };
     body_.print(printed, loop);
   }
@@ -243,6 +281,8 @@ class ReductionPrinter {
   Frame frame_;
   Text& text_;
   BodyPrinter body_;
+  const std::vector<int> band_stores_ =
+      kernel_.select(kernel_.whole_body(), [](const Instr& i) { return i.accumulates; });
 };
 
 }  // namespace

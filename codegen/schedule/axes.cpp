@@ -1,10 +1,12 @@
-#include "codegen/schedule/axes.h"
+// The order of a nest's axes.
 
 #include <algorithm>
 #include <cstdlib>
 #include <map>
 #include <tuple>
 #include <utility>
+
+#include "codegen/schedule/stages.h"
 
 namespace braze::detail {
 namespace {

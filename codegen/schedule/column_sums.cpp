@@ -7,7 +7,6 @@
 #include <unordered_set>
 #include <utility>
 
-#include "codegen/schedule/axes.h"
 #include "codegen/schedule/stages.h"
 #include "fuser/group/prepare.h"
 
@@ -139,10 +138,9 @@ class ColumnSums {
   /// The load or store of `rows` that has the element of `load`, which is from `root`; or null.
   static const Instr* access_like(const RowStep& rows, Code code, const Instr& load, const SsaValue* root) {
     const auto found = std::ranges::find_if(rows.nest.body, [&](const Instr& own) {
-      return own.code == code && rows.buffers[own.slot] == root && own.at == load.at && own.mask < 0 &&
-             own.indirect.empty();
+      return own.code == code && rows.buffers[own.slot] == root && own.at == load.at && own.is_direct();
     });
-    return found == rows.nest.body.end() || load.mask >= 0 || !load.indirect.empty() ? nullptr : &*found;
+    return found == rows.nest.body.end() || !load.is_direct() ? nullptr : &*found;
   }
 
   /// Whether all that `term` loads is known by then, and all that is large passes through `rows` anyway.

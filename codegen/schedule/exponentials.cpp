@@ -10,8 +10,6 @@ namespace {
 /// positions, its sum would overflow where the row's does not, so a second is smaller by this factor.
 constexpr double weighted_headroom = 0x1p40;
 
-bool applies(const Instr& instr, Pointwise op) { return instr.code == Code::apply && instr.op == op; }
-
 bool is_positive_constant(const Instr& instr) {
   return instr.code == Code::constant && instr.value.to_double() > 0 &&
          std::isfinite(instr.value.to_double());
@@ -19,8 +17,8 @@ bool is_positive_constant(const Instr& instr) {
 
 /// If an instruction multiplies or divides a value by a positive constant, that value.
 std::optional<int> scaled_value(const Nest& nest, const Instr& instr) {
-  const bool multiplies = applies(instr, Pointwise::mul);
-  if (!multiplies && !applies(instr, Pointwise::div)) return std::nullopt;
+  const bool multiplies = instr.is(Pointwise::mul);
+  if (!multiplies && !instr.is(Pointwise::div)) return std::nullopt;
   if (is_positive_constant(nest.body[instr.operands[1]])) return instr.operands[0];
   if (multiplies && is_positive_constant(nest.body[instr.operands[0]])) return instr.operands[1];
   return std::nullopt;
@@ -29,7 +27,7 @@ std::optional<int> scaled_value(const Nest& nest, const Instr& instr) {
 /// What `value` is an exact copy of in a wider dtype, or else itself.
 int before_widening(const Nest& nest, int value) {
   const Instr& instr = nest.body[value];
-  if (!applies(instr, Pointwise::cast)) return value;
+  if (!instr.is(Pointwise::cast)) return value;
   const DType from = nest.body[instr.operands[0]].dtype;
   const bool widens = is_floating(from) && is_floating(instr.dtype) && size_of(from) < size_of(instr.dtype);
   return widens ? before_widening(nest, instr.operands[0]) : value;
@@ -43,18 +41,18 @@ bool is_maximum_of(const Nest& nest, int value, int x) {
 
 /// Whether `condition` compares the maximum of `x`, or its magnitude, with an infinity.
 bool tests_for_infinite_maximum(const Nest& nest, const Instr& condition, int x) {
-  if (!applies(condition, Pointwise::eq)) return false;
+  if (!condition.is(Pointwise::eq)) return false;
   const size_t side = nest.body[condition.operands[0]].code == Code::constant ? 0 : 1;
   const Instr& bound = nest.body[condition.operands[side]];
   int tested = condition.operands[1 - side];
-  if (applies(nest.body[tested], Pointwise::abs)) tested = nest.body[tested].operands[0];
+  if (nest.body[tested].is(Pointwise::abs)) tested = nest.body[tested].operands[0];
   return bound.code == Code::constant && std::isinf(bound.value.to_double()) &&
          is_maximum_of(nest, tested, x);
 }
 
 bool is_shifted_by_maximum(const Nest& nest, const ExponentialSum& it) {
   const Instr& shift = nest.body[it.shift];
-  if (!applies(shift, Pointwise::where)) return is_maximum_of(nest, it.shift, it.x);
+  if (!shift.is(Pointwise::where)) return is_maximum_of(nest, it.shift, it.x);
   const Instr& stand_in = nest.body[shift.operands[1]];
   return tests_for_infinite_maximum(nest, nest.body[shift.operands[0]], it.x) &&
          stand_in.code == Code::constant && stand_in.value.to_double() == 0 &&
@@ -66,21 +64,20 @@ std::optional<ExponentialSum> as_exponential_sum(const Nest& nest, int sum, cons
   ExponentialSum it{sum};
   int at = nest.body[sum].operands[0];
   // A term with a second weight could overflow in a chunk, and not in the row.
-  if (applies(nest.body[at], Pointwise::mul)) {
+  if (nest.body[at].is(Pointwise::mul)) {
     const std::vector<int>& factors = nest.body[at].operands;
     const size_t weight = depth[factors[0]] == 0 ? 0 : 1;
     if (depth[factors[weight]] != 0) return std::nullopt;
     it.weight = factors[weight];
     at = factors[1 - weight];
   }
-  if (!applies(nest.body[at], Pointwise::exp) && !applies(nest.body[at], Pointwise::exp2))
-    return std::nullopt;
+  if (!nest.body[at].is(Pointwise::exp) && !nest.body[at].is(Pointwise::exp2)) return std::nullopt;
   for (std::optional<int> below = nest.body[at].operands[0]; below;
        below = scaled_value(nest, nest.body[at])) {
     it.path.insert(it.path.begin(), at);
     at = *below;
   }
-  if (!applies(nest.body[at], Pointwise::sub)) return std::nullopt;
+  if (!nest.body[at].is(Pointwise::sub)) return std::nullopt;
   it.x = nest.body[at].operands[0];
   it.shift = nest.body[at].operands[1];
   if (depth[it.x] != 0 || !is_shifted_by_maximum(nest, it)) return std::nullopt;
@@ -88,8 +85,8 @@ std::optional<ExponentialSum> as_exponential_sum(const Nest& nest, int sum, cons
 }
 
 /// Appends the exponential of `x - shift`. `place` gives the position in the draft of a constant of `nest`.
-template <class Place>
-int exponential(Draft& draft, const Nest& nest, const ExponentialSum& it, int x, int shift, Place place) {
+template <class Moved>
+int exponential(Draft& draft, const Nest& nest, const ExponentialSum& it, int x, int shift, Moved place) {
   int value = draft.apply(Pointwise::sub, {x, shift});
   for (const int i : it.path) {
     Instr step = nest.body[i];

@@ -21,10 +21,6 @@ std::optional<bool> truth_in(Instr within, const std::vector<Range>& box) {
   return range.meets({0, within.limit - 1}) ? std::nullopt : std::optional(false);
 }
 
-Instr constant(Scalar value, DType dtype) {
-  return {.code = Code::constant, .dtype = dtype, .value = value.to(dtype)};
-}
-
 /// Folds the steady masks, and what follows from them.
 void fold_masks(std::vector<Instr>& body, const SteadyMasks& masks) {
   std::vector<int> stand_in(body.size());
@@ -37,12 +33,12 @@ void fold_masks(std::vector<Instr>& body, const SteadyMasks& masks) {
     for_each_use(instr, [&](int& used) { used = stand_in[used]; });
     if (known(instr.mask) == true) instr.mask = -1;
     if (known(instr.mask) == false) {
-      instr = constant(0, instr.dtype);
+      instr = constant_instr(0, instr.dtype);
     } else if (const std::optional<bool> steady = masks[i]) {
-      instr = constant(*steady, DType::boolean);
-    } else if (instr.code == Code::apply && instr.op == Pointwise::where) {
+      instr = constant_instr(*steady, DType::boolean);
+    } else if (instr.is(Pointwise::where)) {
       if (const auto truth = known(instr.operands[0])) stand_in[i] = instr.operands[*truth ? 1 : 2];
-    } else if (instr.code == Code::apply && instr.op == Pointwise::bit_and && instr.dtype == DType::boolean) {
+    } else if (instr.is(Pointwise::bit_and) && instr.dtype == DType::boolean) {
       for (const int k : {0, 1})
         if (const auto truth = known(instr.operands[k])) stand_in[i] = instr.operands[*truth ? 1 - k : k];
     }
@@ -55,7 +51,7 @@ void blank_unneeded(std::vector<Instr>& body) {
     if (needed[i] || body[i].is_effect())
       for_each_use(body[i], [&](int used) { needed[used] = true; });
     else
-      body[i] = constant(0, DType::boolean);
+      body[i] = constant_instr(0, DType::boolean);
   }
 }
 

@@ -1,5 +1,7 @@
 #include "codegen/schedule/kernel.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -22,9 +24,7 @@ std::string position_of(const Instr& instr) {
 }
 
 std::string to_string(const Instr& instr) {
-  std::string operands;
-  for (const int operand : instr.operands)
-    operands += fmt::format("{}v{}", operands.empty() ? "" : ", ", operand);
+  const std::string operands = fmt::format("v{}", fmt::join(instr.operands, ", v"));
   const std::string element = fmt::format("b{}[{}]{}", instr.slot, position_of(instr),
                                           instr.mask >= 0 ? fmt::format(" if v{}", instr.mask) : "");
   switch (instr.code) {
@@ -111,8 +111,7 @@ std::vector<Pass> passes(const Nest& nest, Reuse reuse) {
       if (is_effect(i)) needed[i] = is_inner(i) && sweep == sweeps - 1;
       if (!needed[i]) continue;
       if (home[i] >= 0) {
-        std::vector<int>& kept = result[home[i]].kept;
-        if (std::find(kept.begin(), kept.end(), i) == kept.end()) kept.push_back(i);
+        slot_for(result[home[i]].kept, i);
         continue;
       }
       if (reuse == Reuse::keep && code(i) != Code::index && code(i) != Code::within) home[i] = sweep;

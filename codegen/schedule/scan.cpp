@@ -13,8 +13,6 @@
 namespace braze::detail {
 namespace {
 
-bool is_scan(const Instr& instr) { return instr.code == Code::scan; }
-
 /// Rebuilds a nest with each scan replaced by what `replace` adds, given the scan with its new operands.
 template <class Replace>
 void replace_scans(Nest& nest, Replace replace) {
@@ -22,7 +20,8 @@ void replace_scans(Nest& nest, Replace replace) {
   std::vector<int> moved;
   for (Instr instr : std::exchange(nest.body, {})) {
     for_each_use(instr, [&](int& used) { used = moved[used]; });
-    moved.push_back(is_scan(instr) ? replace(draft, std::move(instr)) : draft.add(std::move(instr)));
+    moved.push_back(instr.code == Code::scan ? replace(draft, std::move(instr))
+                                             : draft.add(std::move(instr)));
   }
 }
 

@@ -159,11 +159,8 @@ void add_in_order(Nest nest, Stages& stages) {
     if (k >= scatter.run) continue;
     Instr part = mirror.visited(copies, k);
     part.at.strides.push_back(mirror.elements());
-    const std::vector<int> operands{draft.load(part)};
-    draft.increase(
-        visited(scatter.stores[k], scatter.outer.size()),
-        draft.add(
-            {.code = Code::reduce, .dtype = part.dtype, .reduction = Reduction::sum, .operands = operands}));
+    draft.increase(visited(scatter.stores[k], scatter.outer.size()),
+                   draft.reduce(Reduction::sum, draft.load(part)));
   }
   drop_idle_outer_axis(kernel);
   stages.add(std::move(kernel));

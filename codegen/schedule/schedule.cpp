@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <utility>
 
-#include "codegen/schedule/axes.h"
 #include "codegen/schedule/split.h"
 #include "codegen/schedule/stages.h"
 
@@ -73,10 +72,7 @@ std::string name_for(const Kernel& kernel) {
                                   : instr.code == Code::scan         ? traits(Prim::scan).name
                                   : is_indirect_store(kernel, instr) ? traits(Prim::scatter).name
                                                                      : "";
-    if (name.empty()) continue;
-    const std::string_view word = stem_of(name);
-    if (words.size() < most_words && std::find(words.begin(), words.end(), word) == words.end())
-      words.push_back(word);
+    if (!name.empty() && words.size() < most_words) slot_for(words, stem_of(name));
   }
   std::string name = words.empty() ? "fused_copy" : "fused";
   for (const std::string_view word : words) name.append("_").append(word);
@@ -101,28 +97,23 @@ Kernel arranged(Nest nest, const Machine& machine) {
   return kernel;
 }
 
-ScheduledKernel finished(Kernel kernel, const std::vector<KernelBuffer>& buffers) {
+void Stages::add(Kernel kernel) {
   keep_effects(kernel);
-  ScheduledKernel result;
+  ScheduledKernel& made = result_.kernels.emplace_back();
   for (Instr& instr : kernel.body) {
-    if (instr.slot < 0) continue;
-    std::vector<int>& used = instr.is_access() ? result.buffers : result.scalars;
-    const auto slot = static_cast<int>(std::find(used.begin(), used.end(), instr.slot) - used.begin());
-    if (slot == used.size()) {
-      used.push_back(instr.slot);
-      if (instr.is_access())
-        kernel.buffers.push_back(buffers[instr.slot]);
-      else
+    if (instr.is_access()) {
+      instr.slot = slot_for(made.buffers, instr.slot);
+      if (instr.slot == kernel.buffers.size()) kernel.buffers.push_back(buffers_[made.buffers.back()]);
+      kernel.buffers[instr.slot].read |= instr.code == Code::load || is_indirect_store(kernel, instr);
+      kernel.buffers[instr.slot].written |= instr.code == Code::store;
+    } else if (instr.slot >= 0) {
+      instr.slot = slot_for(made.scalars, instr.slot);
+      if (instr.slot == kernel.scalars.size())
         kernel.scalars.push_back(instr.code == Code::fault ? DType::i32 : instr.dtype);
     }
-    instr.slot = slot;
-    if (instr.is_access())
-      (instr.code == Code::load ? kernel.buffers[slot].read : kernel.buffers[slot].written) = true;
-    if (is_indirect_store(kernel, instr)) kernel.buffers[slot].read = true;
   }
   kernel.name = name_for(kernel);
-  result.kernel = std::move(kernel);
-  return result;
+  made.kernel = std::move(kernel);
 }
 
 void schedule_plain(Nest nest, Stages& stages) {

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "codegen/schedule/axes.h"
-
 namespace braze::detail {
 
 int64_t unbatched_points(const Kernel& kernel) {
@@ -44,9 +42,7 @@ int Draft::add(Instr instr) {
   return static_cast<int>(nest_.body.size()) - 1;
 }
 
-int Draft::constant(Scalar value, DType dtype) {
-  return add({.code = Code::constant, .dtype = dtype, .value = value.to(dtype)});
-}
+int Draft::constant(Scalar value, DType dtype) { return add(constant_instr(value, dtype)); }
 
 int Draft::index(Linear at) { return add({.code = Code::index, .dtype = DType::i64, .at = std::move(at)}); }
 

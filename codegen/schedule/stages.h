@@ -6,11 +6,16 @@
 
 namespace braze::detail {
 
+/// Gives the nest the axes `order`, of which `outer` are outer. Axes that are left out must have size 1.
+void reorder_axes(Nest& nest, const Shape& order, int outer);
+
+/// Puts the outer axes, and the inner ones, in the order in which the largest accesses lie in memory, and
+/// merges neighbours that every access steps through evenly. Leaves at least one outer axis.
+/// Returns whether the axis that is innermost in memory is an inner one.
+bool arrange_axes(Nest& nest);
+
 /// A nest with its axes ordered and collapsed, and with a schedule.
 Kernel arranged(Nest nest, const Machine& machine);
-/// Drops dead code, names the kernel, and renumbers its slots so that it takes only the arguments that it
-/// uses.
-ScheduledKernel finished(Kernel kernel, const std::vector<KernelBuffer>& buffers);
 
 /// The outer points that a batch of one would have. Counting chunks for so many, whatever the batch, keeps
 /// its size out of the chunks' length, and so out of the kernels' source.
@@ -55,7 +60,9 @@ class Stages {
 
   /// The slot of a new scratch buffer.
   int scratch(std::string name, DType dtype, int64_t elements);
-  void add(Kernel kernel) { result_.kernels.push_back(finished(std::move(kernel), buffers_)); }
+  /// Drops dead code, names the kernel, and renumbers its slots so that it takes only the arguments that it
+  /// uses.
+  void add(Kernel kernel);
   /// Adds a nest whose points may run in any order, whichever axes it calls inner.
   void add_pointwise(Nest nest);
   Scheduled take() { return std::move(result_); }

@@ -84,17 +84,12 @@ int Group::want_beside(SsaValue* value, int peer) {
     while (peer_sizes[p] == 1) ++p;
     index[d] = space[instances[peer].index][p++];
   }
-  return want(value, space.intern(std::move(index)), -1, false);
+  return want(value, space.intern(index), -1, false);
 }
 
 int Group::want_mask(Mask mask) {
-  const auto found = std::find(masks.begin(), masks.end(), mask);
-  const auto number = static_cast<int>(found - masks.begin());
-  if (found == masks.end()) {
-    masks.push_back(mask);
-    accesses_ += bounds_++ % masks_per_access == 0;
-  }
-  return number;
+  if (std::ranges::count(masks, mask) == 0) accesses_ += bounds_++ % masks_per_access == 0;
+  return slot_for(masks, mask);
 }
 
 void Group::load(int instance, Region source) {
@@ -258,7 +253,7 @@ std::optional<int> Group::scanned_index(int instance) {
       std::exchange(others[instances[instance].value->node()->int_argument(1)], space.zero());
   const uint64_t axes = space.axes_of(space.intern({along}));
   if (!std::has_single_bit(axes & space.axes(Role::outer)) || !std::has_single_bit(axes) ||
-      (axes & space.axes_of(space.intern(std::move(others)))))
+      (axes & space.axes_of(space.intern(others))))
     return std::nullopt;
   if (along.strides[std::countr_zero(axes)] < 0) space.reverse(std::countr_zero(axes));
   set_roles(axes, Role::inner);

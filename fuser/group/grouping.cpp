@@ -1,9 +1,9 @@
 #include "fuser/group/grouping.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
 
-#include "fuser/group/estimate.h"
 #include "fuser/group/policy.h"
 #include "fuser/group/prepare.h"
 #include "ir/ops/builder/indexing.h"
@@ -32,9 +32,11 @@ struct Pending {
   std::string_view why;  ///< The reason that they are not computed.
 };
 
-/// What the sweep keeps about a group, to choose what else it takes.
-struct Membership {
-  int call = 0;
+/// A library call, or else a group, with what decides which other stores that takes.
+struct Launch {
+  const Node* product;
+  Group group;
+  int call = 0;  ///< Of the surface op that its latest store comes from.
   bool closed = false;
   ExpectedWork expected_work;
 };
@@ -48,7 +50,7 @@ class Sweep {
     if (options.joins_long_softmax) long_rows_ = long_softmax_rows(graph, estimates_);
   }
 
-  Grouping run(const std::unordered_set<const Node*>& staged) && {
+  Fusion run(const std::unordered_set<const Node*>& staged) && {
     for (SsaValue* output : graph_.outputs())
       if (output->type.is_tensor()) require_memory(view_root(output), -1, {});
     for (const Node& node : graph_.nodes())
@@ -58,11 +60,14 @@ class Sweep {
         if (node->prim != Prim::none && !staged.contains(&*node) && is_late(node->output()) == late)
           visit(*node);
     for (size_t i = graph_.input_count(); i-- > 0;) load_all(graph_.input(i), own_region(graph_.input(i)));
-    return std::move(result_);
+    Fusion fusion{.boundaries = {boundaries_.rbegin(), boundaries_.rend()}};
+    for (auto launch = launches_.rbegin(); launch != launches_.rend(); ++launch)
+      fusion.steps.push_back(launch->product ? Step{launch->product} : build_step(launch->group));
+    return fusion;
   }
 
  private:
-  Group& group(int launch) { return result_.launches[launch].group; }
+  Group& group(int launch) { return launches_[launch].group; }
 
   Needs& needs(const SsaValue* value) {
     if (needs_.size() <= value->id()) needs_.resize(graph_.id_limit());
@@ -79,9 +84,8 @@ class Sweep {
   bool is_late(const SsaValue* value) const { return late_[original(value)]; }
 
   int add_launch(const Node* product = nullptr) {
-    result_.launches.push_back({product, Group(long_rows_)});
-    memberships_.emplace_back();
-    return static_cast<int>(memberships_.size()) - 1;
+    launches_.push_back({product, Group(long_rows_)});
+    return static_cast<int>(launches_.size()) - 1;
   }
 
   void require_memory(SsaValue* root, int before, std::string_view why) {
@@ -125,7 +129,7 @@ class Sweep {
     SsaValue* source = copy.input(1);
     if (source->tensor().numel() == 0) return;
     const Demand demand = start_group(source, source->tensor());
-    memberships_[demand.launch].closed = true;
+    launches_[demand.launch].closed = true;
     load(demand, own_region(source), reason::overwritten);
     group(demand.launch).store(demand.instance, destination(copy), &copy);
   }
@@ -157,7 +161,7 @@ class Sweep {
     if (is_scatter(node.prim)) return visit_scatter(node);
     if (node.prim == Prim::empty) {
       load_all(value, own_region(value));
-      if (own.before >= 0) result_.boundaries.push_back({value, reason::assembled});
+      if (own.before >= 0) boundaries_.push_back({value, reason::assembled});
     } else if (node.prim == Prim::literal && !is_source(value)) {
       load_all(value, own_region(value));
     } else {
@@ -173,8 +177,7 @@ class Sweep {
 
   void visit_product(const Node& node) {
     load_all(node.output(), own_region(node.output()));
-    if (needs(node.output()).before >= 0)
-      result_.boundaries.push_back({node.output(), reason::product_writes});
+    if (needs(node.output()).before >= 0) boundaries_.push_back({node.output(), reason::product_writes});
     const int launch = add_launch(&node);
     for (SsaValue* operand : node.operands())
       require_memory(view_root(operand), launch, reason::product_reads);
@@ -196,9 +199,10 @@ class Sweep {
     load_all(node.output(), own_region(node.output()));
     const std::optional<int> shared = next_scatter(node);
     if (!shared && needs(node.output()).before >= 0)
-      result_.boundaries.push_back({node.output(), reason::scattered});
+      boundaries_.push_back({node.output(), reason::scattered});
     const int launch = shared ? *shared : add_launch();
-    memberships_[launch] = {.call = node.location.call, .closed = true};
+    launches_[launch].call = node.location.call;
+    launches_[launch].closed = true;
     const size_t own = group(launch).instances.size();
     const int source = group(launch).scatter(node);
     publish(launch, own + 1);
@@ -239,7 +243,7 @@ class Sweep {
 
   /// Whether fusion across ops is off, and `node` comes from another op than the group.
   bool is_kept_apart(const Node& node, int launch) const {
-    return !across_ops_ && memberships_[launch].call != node.location.call;
+    return !across_ops_ && launches_[launch].call != node.location.call;
   }
 
   /// Why one group should not compute `node` for these demands of its own; empty if it should.
@@ -318,7 +322,7 @@ class Sweep {
     const Needs& own = needs(value);
     if (own.memory) group(home.launch).store(home.instance, own_region(value), nullptr);
     if (own.copy) group(home.launch).store(home.instance, destination(*own.copy), own.copy);
-    if (!own.reason.empty()) result_.boundaries.push_back({value, own.reason});
+    if (!own.reason.empty()) boundaries_.push_back({value, own.reason});
     offer_frame(home);
   }
 
@@ -337,7 +341,7 @@ class Sweep {
   /// Lets later stores of this frame join the instance's group.
   void offer_frame(const Demand& demand) {
     Group& it = group(demand.launch);
-    if (memberships_[demand.launch].closed || !it.covers(demand.instance)) return;
+    if (launches_[demand.launch].closed || !it.covers(demand.instance)) return;
     const auto [entry, is_new] =
         frames_.emplace(frame_of(it.instances[demand.instance].value->tensor()), demand);
     if (entry->second.launch < demand.launch) entry->second = demand;
@@ -357,7 +361,7 @@ class Sweep {
     const auto [launch, peer] = found->second;
     Group& it = group(launch);
     if (is_kept_apart(node, launch) || !it.covers(peer) || !it.has_room(node, 2) ||
-        !memberships_[launch].expected_work.allow(estimate_of(node.output())))
+        !launches_[launch].expected_work.allow(estimate_of(node.output())))
       return std::nullopt;
     return Demand{launch, it.want_beside(node.output(), peer)};
   }
@@ -372,8 +376,8 @@ class Sweep {
       home = start_group(value, layout);
       try_compute(node, {*home});
     }
-    memberships_[home->launch].call = node.location.call;
-    memberships_[home->launch].expected_work.add(estimate_of(value));
+    launches_[home->launch].call = node.location.call;
+    launches_[home->launch].expected_work.add(estimate_of(value));
     return *home;
   }
 
@@ -385,15 +389,15 @@ class Sweep {
   const ValueTable<bool> late_ = closing_reductions(graph_);
   Shape long_rows_;
   std::deque<Needs> needs_;  ///< By value; a deque, so that adding a clone leaves references valid.
-  std::vector<Membership> memberships_;
   std::map<Shape, Demand> frames_;
-  Grouping result_;
+  std::deque<Launch> launches_;  ///< The last to run comes first.
+  std::vector<Boundary> boundaries_;
 };
 
 }  // namespace
 
-Grouping group_primitives(Graph& graph, const FuseOptions& options,
-                          const std::unordered_set<const Node*>& staged, const Overwrites& overwrites) {
+Fusion group_primitives(Graph& graph, const FuseOptions& options,
+                        const std::unordered_set<const Node*>& staged, const Overwrites& overwrites) {
   return Sweep(graph, options, overwrites).run(staged);
 }
 

@@ -16,10 +16,9 @@
 //
 // A value is loaded where a group cannot compute it (a reduction along other axes, a library call), or should
 // not (policy.h: the work would be repeated too often, or the kernel is full). New groups run before all old
-// ones, and a group only stores for later ones, so no cycle can arise. nest_builder.h then writes each group
+// ones, and a group only stores for later ones, so no cycle can arise. build_step then writes each group
 // out as a Nest.
 
-#include <deque>
 #include <unordered_set>
 
 #include "fuser/group/fuse.h"
@@ -28,18 +27,13 @@
 
 namespace braze::detail {
 
-struct Grouping {
-  struct Launch {
-    const Node* product = nullptr;  ///< Or else the group.
-    Group group;
-  };
-  std::deque<Launch> launches;  ///< The last to run comes first.
-  std::vector<Boundary> boundaries;
-};
-
 /// Decides where each value of a prepared graph is computed.
 /// The `staged` write-backs go through a temporary, in launches of their own at the very end.
-Grouping group_primitives(Graph& graph, const FuseOptions& options,
-                          const std::unordered_set<const Node*>& staged, const Overwrites& overwrites);
+Fusion group_primitives(Graph& graph, const FuseOptions& options,
+                        const std::unordered_set<const Node*>& staged, const Overwrites& overwrites);
+
+/// Writes a finished group out as a nest: once for each value of its unrolled axes, with equal
+/// instructions merged and masks that are always true or false folded away.
+Step build_step(const Group& group);
 
 }  // namespace braze::detail

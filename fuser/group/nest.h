@@ -87,10 +87,17 @@ struct Instr {
   bool operator==(const Instr&) const = default;
   /// The values that its position can take over axes of these sizes.
   Range reach(const Shape& sizes) const;
+  bool is(Pointwise wanted) const { return code == Code::apply && op == wanted; }
+  /// Whether it happens at every point, and its position follows from the axes alone.
+  bool is_direct() const { return mask < 0 && indirect.empty(); }
   bool is_effect() const { return code == Code::store || code == Code::fault; }
   bool is_access() const { return code == Code::load || code == Code::store; }
   bool has_position() const { return is_access() || code == Code::index || code == Code::within; }
 };
+
+inline Instr constant_instr(Scalar value, DType dtype) {
+  return {.code = Code::constant, .dtype = dtype, .value = value.to(dtype)};
+}
 
 /// Visits the position of each instruction that `instr` uses.
 template <class MaybeConstInstr, class Visit>

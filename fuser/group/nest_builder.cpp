@@ -1,21 +1,15 @@
-#include "fuser/group/nest_builder.h"
+// Writes a finished group out as a nest.
 
 #include <algorithm>
 #include <bit>
 #include <map>
 
 #include "fuser/group/affine.h"
+#include "fuser/group/grouping.h"
 #include "ir/ops/builder/custom.h"
 
 namespace braze::detail {
 namespace {
-
-template <class T>
-int position_in(std::vector<T>& list, T item) {
-  const auto position = std::find(list.begin(), list.end(), item) - list.begin();
-  if (position == list.size()) list.push_back(item);
-  return static_cast<int>(position);
-}
 
 class NestBuilder {
  public:
@@ -41,7 +35,7 @@ class NestBuilder {
       const Instance& it = group_.instances[*instance];
       build(*instance);
       if (it.source)
-        position_in(step_.loaded, it.value);
+        slot_for(step_.loaded, it.value);
       else if (step_.nodes.empty() || step_.nodes.back() != it.value->node())
         step_.nodes.push_back(it.value->node());
     }
@@ -50,9 +44,7 @@ class NestBuilder {
 
     keep_effects(step_.nest);
     // Reductions may all have been unrolled, or turned out to belong to another group.
-    if (std::none_of(body().begin(), body().end(), [](const Instr& instr) {
-          return instr.code == Code::reduce || instr.code == Code::scan || instr.scatters;
-        }))
+    if (!step_.nest.has(Code::reduce) && !step_.nest.has(Code::scan) && group_.scatters.empty())
       drop_idle_inner_axes();
     return std::move(step_);
   }
@@ -108,9 +100,7 @@ class NestBuilder {
     return entry->second;
   }
 
-  int constant(Scalar value, DType dtype) {
-    return add({.code = Code::constant, .dtype = dtype, .value = value.to(dtype)});
-  }
+  int constant(Scalar value, DType dtype) { return add(constant_instr(value, dtype)); }
 
   int apply(Pointwise op, DType dtype, std::vector<int> operands) {
     if (const auto truth = affine_.decide(op, operands)) return constant(*truth, dtype);
@@ -174,7 +164,7 @@ class NestBuilder {
     return add(placed({.code = Code::load,
                        .dtype = dtype,
                        .mask = mask < 0 || known(mask) ? -1 : mask,
-                       .slot = position_in(step_.buffers, it.source->root)},
+                       .slot = slot_for(step_.buffers, it.source->root)},
                       address(it.index, it.source->window)));
   }
 
@@ -185,7 +175,7 @@ class NestBuilder {
       add(placed({.code = Code::store,
                   .dtype = it.value->tensor().dtype,
                   .operands = {value(store.instance, copy_)},
-                  .slot = position_in(step_.buffers, store.region.root)},
+                  .slot = slot_for(step_.buffers, store.region.root)},
                  address(it.index, store.region.window)));
     }
     if (store.copy)
@@ -216,14 +206,14 @@ class NestBuilder {
                                  .op = Pointwise::add,
                                  .operands = {value(it->instance, copy_)},
                                  .mask = mask,
-                                 .slot = position_in(step_.buffers, result),
+                                 .slot = slot_for(step_.buffers, result),
                                  .accumulates = result->prim() == Prim::scatter_add,
                                  .scatters = true},
                                 address(it->meant, {result->tensor().sizes, result->tensor().strides})));
     }
     body().insert(body().end(), stores.begin(), stores.end());
-    position_in(step_.loaded, operand);
-    position_in(step_.buffers, view_root(operand));
+    slot_for(step_.loaded, operand);
+    slot_for(step_.buffers, view_root(operand));
     step_.stored.push_back(result);
   }
 
@@ -245,7 +235,7 @@ class NestBuilder {
       case Prim::number:
       case Prim::random_key: {
         const int scalar = add(
-            {.code = Code::scalar, .dtype = compute_dtype(dtype), .slot = position_in(step_.scalars, &node)});
+            {.code = Code::scalar, .dtype = compute_dtype(dtype), .slot = slot_for(step_.scalars, &node)});
         return is_half(dtype) ? apply(Pointwise::cast, dtype, {scalar}) : scalar;
       }
       case Prim::iota: return add(placed({.code = Code::index, .dtype = dtype}, space_[it.index][0]));
@@ -280,9 +270,8 @@ class NestBuilder {
   }
 
   int custom(const Node& node, std::vector<int> operands) {
-    operands.insert(
-        operands.begin(),
-        add({.code = Code::scalar, .dtype = DType::i64, .slot = position_in(step_.scalars, &node)}));
+    operands.insert(operands.begin(),
+                    add({.code = Code::scalar, .dtype = DType::i64, .slot = slot_for(step_.scalars, &node)}));
     return add({.code = Code::apply,
                 .dtype = node.output()->tensor().dtype,
                 .op = Pointwise::custom,
@@ -293,7 +282,7 @@ class NestBuilder {
   int check(const Instance& it, const std::vector<int>& operands) {
     const int broken = both(condition(it.mask), apply(Pointwise::bit_not, DType::boolean, {operands[1]}));
     if (known(broken) != false) {
-      const int slot = position_in<const Node*>(step_.scalars, it.value->node());
+      const int slot = slot_for(step_.scalars, it.value->node());
       add({.code = Code::fault, .dtype = DType::boolean, .operands = {broken}, .slot = slot});
     }
     if (it.mask < 0) passes_check_.emplace(operands[0], operands[1]);

@@ -30,29 +30,56 @@ const Node* first_scatter(const Step& step) {
   return found == step.nodes.end() ? nullptr : *found;
 }
 
-/// The ranges of each root that some steps read.
-class Reads {
+/// The ranges of each root that some steps read, or that they write.
+class Ranges {
  public:
-  void add(SsaValue* view) { ranges_[view_root(view)].push_back(range_of(view)); }
-  void add(const Step& step) {
+  void add(const SsaValue* root, const Range& range) { ranges_[root].push_back(range); }
+  void add(SsaValue* view) { add(view_root(view), range_of(view)); }
+  void add_reads(const Step& step) {
     if (step.product)
       for (SsaValue* operand : step.product->operands()) add(operand);
     for (const Instr& instr : step.nest.body)
-      if (instr.code == Code::load) ranges_[step.buffers[instr.slot]].push_back(instr.reach(step.nest.sizes));
+      if (instr.code == Code::load) add(step.buffers[instr.slot], instr.reach(step.nest.sizes));
   }
 
-  bool meet(SsaValue* view) const {
-    const auto found = ranges_.find(view_root(view));
-    const Range range = range_of(view);
+  bool meet(const SsaValue* root, const Range& range) const {
+    const auto found = ranges_.find(root);
     return found != ranges_.end() &&
            std::ranges::any_of(found->second, [&](const Range& r) { return r.meets(range); });
   }
+  bool meet(SsaValue* view) const { return meet(view_root(view), range_of(view)); }
 
  private:
   std::unordered_map<const SsaValue*, std::vector<Range>> ranges_;
 };
 
 }  // namespace
+
+std::unordered_set<const SsaValue*> clobbered_inputs(const std::vector<Step>& steps) {
+  std::unordered_set<const SsaValue*> clobbered;
+  Ranges written;
+  for (const Step& step : steps) {
+    if (step.product)
+      for (SsaValue* operand : step.product->operands())
+        if (written.meet(operand)) clobbered.insert(view_root(operand));
+    std::vector<const Instr*> stores;
+    for (const Instr& instr : step.nest.body) {
+      if (instr.code != Code::store || step.buffers[instr.slot]->node()) continue;
+      stores.push_back(&instr);
+      written.add(step.buffers[instr.slot], instr.reach(step.nest.sizes));
+    }
+    for (const Instr& load : step.nest.body) {
+      const auto is_own = [&](const Instr* store) {
+        return store->slot == load.slot && store->at == load.at && load.indirect.empty() &&
+               store->indirect.empty();
+      };
+      if (load.code == Code::load && std::ranges::none_of(stores, is_own) &&
+          written.meet(step.buffers[load.slot], load.reach(step.nest.sizes)))
+        clobbered.insert(step.buffers[load.slot]);
+    }
+  }
+  return clobbered;
+}
 
 Overwrites::Overwrites(Graph& graph, bool inputs_may_overlap)
     : graph_(graph), inputs_may_overlap_(inputs_may_overlap) {
@@ -138,18 +165,18 @@ void Overwrites::settle() {
 bool Overwrites::accept(Fusion& fusion) {
   if (scatters_.empty()) return true;
   bool is_right = true;
-  Reads later;
+  Ranges later;
   for (auto step = fusion.steps.rbegin(); step != fusion.steps.rend(); ++step) {
     const Node* first = first_scatter(*step);
     if (!first) {
-      later.add(*step);
+      later.add_reads(*step);
       continue;
     }
     const SsaValue* result = first->output();
     Scatter& scatter = *by_result_.at(result);
     SsaValue* operand = scatter.node->input(0);
     const bool is_needed_later = later.meet(operand);
-    later.add(*step);
+    later.add_reads(*step);
     const bool is_needed = later.meet(operand);
     later.add(operand);
     if (!is_needed) continue;

@@ -63,4 +63,7 @@ class Overwrites {
   int rounds_ = 0;
 };
 
+/// The inputs that some step would read after, or while, another point overwrites them.
+std::unordered_set<const SsaValue*> clobbered_inputs(const std::vector<Step>& steps);
+
 }  // namespace braze::detail

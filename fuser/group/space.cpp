@@ -50,17 +50,12 @@ uint64_t Space::mentioned(int index) const {
   return set;
 }
 
-int Space::intern(Index index) {
-  const auto found = std::find(indices_.begin(), indices_.end(), index);
-  const auto number = static_cast<int>(found - indices_.begin());
-  if (found == indices_.end()) indices_.push_back(std::move(index));
-  return number;
-}
+int Space::intern(const Index& index) { return slot_for(indices_, index); }
 
 int Space::intern(Index index, const Shape& sizes) {
   for (size_t d = 0; d < sizes.size(); ++d)
     if (sizes[d] == 1) index[d] = zero();
-  return intern(std::move(index));
+  return intern(index);
 }
 
 int Space::add_axes(const TensorType& type, Shape dims, Role role, Index index) {
@@ -69,7 +64,7 @@ int Space::add_axes(const TensorType& type, Shape dims, Role role, Index index) 
   for (const int64_t dim : dims) add_axis(type.sizes[dim], role);
   for (Linear& at : index) at.strides.resize(sizes_.size());
   for (size_t i = 0; i < dims.size(); ++i) index[dims[i]].strides[first + i] = 1;
-  return intern(std::move(index));
+  return intern(index);
 }
 
 void Space::add_axis(int64_t size, Role role) {
@@ -90,7 +85,7 @@ int Space::look_up(int index, int64_t dim, int64_t size, const Lookup& lookup) {
   Index result = indices_[index];
   result[dim] = zero();
   result[dim].strides[axis] = 1;
-  return intern(std::move(result));
+  return intern(result);
 }
 
 void Space::split(size_t axis, int64_t low_size) {
@@ -222,7 +217,7 @@ std::optional<int> Space::through_reshape(int index, const Shape& from, const Sh
     if (parts.empty()) continue;
     auto digits = unflatten(intern({std::move(flat)}), parts);
     if (!digits) return std::nullopt;
-    runs.push_back(intern(std::move(*digits)));
+    runs.push_back(intern(*digits));
   }
   Index result;
   for (const int run : runs) result.insert(result.end(), indices_[run].begin(), indices_[run].end());
@@ -243,12 +238,12 @@ std::optional<int> Space::spread(int index, const TensorType& operand, const Sha
   if (!digits) return std::nullopt;
   Index result = indices_[index];
   for (size_t i = 0; i < order.size(); ++i) result[order[i]] = (*digits)[i];
-  return intern(std::move(result));
+  return intern(result);
 }
 
 std::optional<int> Space::divide(int index, int64_t dim, int64_t length) {
   auto digits = unflatten(intern({indices_[index][dim]}), {0, length});
-  return digits ? std::optional(intern(std::move(*digits))) : std::nullopt;
+  return digits ? std::optional(intern(*digits)) : std::nullopt;
 }
 
 }  // namespace braze::detail

@@ -47,7 +47,7 @@ class Space {
   Linear zero() const { return {0, Shape(sizes_.size(), 0)}; }
 
   /// The number of `index`, taken as it is.
-  int intern(Index index);
+  int intern(const Index& index);
   /// The number of an index into a tensor of `sizes`, which is 0 along every dimension of size 1.
   int intern(Index index, const Shape& sizes);
 

@@ -1,47 +1,28 @@
 #pragma once
 
+#include <braze/runtime.h>
+
 #include <atomic>
 #include <cstdint>
 #include <functional>
 
-// What braze keeps between calls, and how much.
+// What braze keeps between calls. <braze/runtime.h> has the limits, which caches.cpp holds.
 //
 // A call looks for its work in four places. Each is slower than the one before it, and serves more calls:
 //
-//   1. Plans (plan_cache.h), by the dtypes, sizes, strides and alignment of the arguments. A hit only
-//   launches.
-//   2. Kernels (kernel_cache.h), by their key (codegen/schedule/key.h), which leaves out sizes and names. So
-//   a
-//      plan for a new batch size usually finds every kernel here, and only computes its parameters.
-//   3. Machine code, in a second KernelCache, by its source. A new key is printed, and may turn out to have
-//      the source of another. GPUs of one architecture share this tier.
-//   4. Files (disk_cache.h), by the source, the compiler's version and options, and the processor or the
-//   GPU's
-//      architecture. That is all that a compiler is given, so any build of braze on any machine can share
-//      them.
+// 1. Plans (plan_cache.h), by the dtypes, sizes, strides and alignment of the arguments. A hit only launches.
+// 2. Kernels (kernel_cache.h), by their key (codegen/schedule/key.h), which leaves out sizes and names. So a
+//    plan for a new batch size usually finds every kernel here, and only computes its parameters.
+// 3. Machine code, in a second KernelCache, by its source. A new key is printed, and may turn out to have the
+//    source of another. GPUs of one architecture share this tier.
+// 4. Files (disk_cache.h), by the source, the compiler's version and options, and the processor or the GPU's
+//    architecture. That is all that a compiler is given, so any build of braze on any machine can share them.
 //
 // Only a miss in all four compiles. Whoever uses something owns it by a shared pointer: a running call holds
 // its plan, and a plan its kernels. So a cache can drop anything at any time, and any thread may call the
 // functions below at any time.
 
 namespace braze::detail {
-
-struct CacheLimits {
-  int64_t plans = 1024;    ///< For each function.
-  int64_t kernels = 1024;  ///< For each device, beside those that plans still use.
-  /// Idle memory that each device keeps. Negative means an eighth of what the process may use of the host's
-  /// memory, or half of a GPU's.
-  int64_t pooled_bytes = -1;
-  int64_t disk_bytes = int64_t{256} << 20;
-};
-
-CacheLimits cache_limits();
-/// A cache meets its new limit when it next grows. Throws an Error for a negative count, or no plans.
-void set_cache_limits(const CacheLimits& limits);
-
-/// Forgets every plan and kernel in memory, and gives idle memory back. Running calls keep what they use.
-/// Waits for each GPU that has something to free.
-void release_caches();
 
 /// Totals for the process.
 template <class Count>
@@ -70,7 +51,7 @@ class Releasable {
   ~Releasable();
 
  private:
-  friend void release_caches();
+  friend void braze::release_caches();
   std::function<void()> release_;
   Tier tier_;
   uint64_t number_;

@@ -188,9 +188,12 @@ std::string fetch(std::string_view key, const std::function<std::string()>& make
   return made;
 }
 
-Summary summarise() {
+}  // namespace braze::detail::disk_cache
+
+braze::DiskCacheSummary braze::disk_cache_summary() {
+  using namespace detail::disk_cache;
   const CacheFolder folder(/*create=*/false);
-  Summary summary{folder.path, folder.problem};
+  DiskCacheSummary summary{folder.path, folder.problem};
   for (const Entry& entry : folder.entries()) {
     summary.entries += entry.name.size() == digits;
     summary.bytes += blocks_of(entry.bytes) * block;
@@ -198,12 +201,11 @@ Summary summarise() {
   return summary;
 }
 
-Summary clear() {
+braze::DiskCacheSummary braze::clear_disk_cache() {
+  using namespace detail::disk_cache;
   if (const CacheFolder folder(/*create=*/false); folder) {
     for (const Entry& entry : folder.entries()) folder.remove(entry.name);
     folder.remove(ledger_name);
   }
-  return summarise();
+  return disk_cache_summary();
 }
-
-}  // namespace braze::detail::disk_cache

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -16,15 +15,5 @@ std::string digest(std::string_view text);
 /// The bytes that are stored for `key`, or else those that `make` gives, which are then stored. The key must
 /// spell out everything that they depend on.
 std::string fetch(std::string_view key, const std::function<std::string()>& make);
-
-struct Summary {
-  std::string folder;   ///< Empty if there is none.
-  std::string problem;  ///< Why the cache is not used; empty if it is.
-  int64_t entries = 0, bytes = 0;
-};
-
-Summary summarise();
-/// Removes the entries, and no other file. Returns what is left.
-Summary clear();
 
 }  // namespace braze::detail::disk_cache

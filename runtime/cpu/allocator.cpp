@@ -74,14 +74,9 @@ void give_up(void* memory, size_t bytes) {
 
 }  // namespace
 
-Allocator::Allocator(std::optional<size_t> limit) : bins_(bin_of(largest) + 1), limit_(limit) {}
+Allocator::Allocator() : bins_(bin_of(largest) + 1) {}
 
 Allocator::~Allocator() { empty_cache(); }
-
-size_t Allocator::limit() const {
-  const int64_t chosen = cache_limits().pooled_bytes;
-  return limit_.value_or(chosen < 0 ? default_limit_.load() : chosen);
-}
 
 void Allocator::empty_cache() {
   const std::lock_guard lock(mutex_);
@@ -108,7 +103,8 @@ void* Allocator::allocate(size_t bytes) {
 
 void Allocator::release(void* memory, size_t bytes) noexcept {
   const int bin = bin_of(bytes);
-  const size_t size = size_of_bin(bin), most = limit();
+  const int64_t chosen = cache_limits().pooled_bytes;
+  const size_t size = size_of_bin(bin), most = chosen < 0 ? default_limit_.load() : chosen;
   if (size > most) return give_up(memory, size);
 
   const std::lock_guard lock(mutex_);
@@ -119,11 +115,6 @@ void Allocator::release(void* memory, size_t bytes) noexcept {
   list.newest = block;
   cached_ += size;
   cache_counters().pooled_bytes += static_cast<int64_t>(size);
-}
-
-size_t Allocator::cached_bytes() const {
-  const std::lock_guard lock(mutex_);
-  return cached_;
 }
 
 void Allocator::unlink(int bin, Idle* block) {

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "ir/base/locks.h"
@@ -15,9 +14,8 @@ namespace braze::detail::cpu {
 /// kernel that fills it. Any thread may use it.
 class Allocator {
  public:
-  /// Keeps at most `limit` bytes that are not in use, or else what CacheLimits says; those released longest
-  /// ago go first.
-  explicit Allocator(std::optional<size_t> limit = {});
+  /// Keeps as many idle bytes as CacheLimits says; those released longest ago go first.
+  Allocator();
   Allocator(const Allocator&) = delete;
   Allocator& operator=(const Allocator&) = delete;
   ~Allocator();
@@ -27,7 +25,6 @@ class Allocator {
   /// `bytes` is what allocate() was given.
   void release(void* memory, size_t bytes) noexcept;
 
-  size_t cached_bytes() const;
   void empty_cache();
 
  private:
@@ -41,13 +38,11 @@ class Allocator {
     Idle *newest = nullptr, *oldest = nullptr;
   };
 
-  size_t limit() const;
   void unlink(int bin, Idle* block);
   void shrink_to(size_t bytes);
 
-  mutable Mutex mutex_;
+  Mutex mutex_;
   std::vector<Bin> bins_;
-  std::optional<size_t> limit_;
   std::atomic<int64_t> default_limit_ = 0;  ///< Found by the first allocation.
   size_t cached_ = 0;
   uint64_t clock_ = 0;

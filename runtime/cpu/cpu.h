@@ -1,5 +1,7 @@
 #pragma once
 
+#include <braze/runtime.h>
+
 #include <string>
 #include <vector>
 
@@ -8,18 +10,11 @@
 /// Controls of the CPU device. The device itself is `cpu_device()`.
 namespace braze::detail::cpu {
 
-/// The most threads that one kernel or product uses; 0 restores the default, which is OpenMP's
-/// (`OMP_NUM_THREADS`) or else the number of cores that the process may use. Kernels give the same bits with
+/// The most threads that one kernel or product uses; 0 restores the default. Kernels give the same bits with
 /// any number.
 void set_threads(int count);
 /// Always 1 in the child of a fork.
 int threads();
-
-using Task = void (*)(void* context, int index);
-/// Calls `task(context, i)` once for each i below `count`, on any threads and in any order, and returns
-/// when all calls have. Tasks do not throw or wait for each other. `count` is at most threads().
-using ParallelFor = void (*)(int count, Task task, void* context);
-/// Runs all parallel work on the host program's own pool. Null restores the default.
 void set_parallel_for(ParallelFor replacement);
 
 /// Gives the memory that is kept for reuse back to the system.

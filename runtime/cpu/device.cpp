@@ -42,7 +42,7 @@ class CpuDevice final : public Device {
       launchers.push_back(make_launcher(std::move(launch), std::move(code), allocator_));
     return launchers;
   }
-  int64_t compilations() const override { return jit_compilations(); }
+  int64_t compilations() const override { return cache_statistics().compilations; }
 
   std::shared_ptr<Launcher> prepare(const Convolution& convolution) override {
     return prepare_convolution(convolution);

@@ -1,6 +1,5 @@
 #include "runtime/cpu/jit.h"
 
-#include <atomic>
 #include <cstdlib>
 #include <utility>
 
@@ -27,12 +26,9 @@ IsaName chosen_isa() {
   fail("BRAZE_CPU_ISA is '{}', but this processor's instruction sets are: {}", wanted, names);
 }
 
-std::atomic<int64_t> compiled = 0;
-
 MachineCode load(const Source& source, const std::string& symbol) {
   const Headroom room(source.text);
   const std::string object = disk_cache::fetch(llvm::identity() + symbol + source.text, [&] {
-    ++compiled;
     ++cache_counters().compilations;
     return llvm::compile(source.text, source.entry, symbol);
   });
@@ -106,8 +102,6 @@ std::vector<CompiledKernel> jit_compile(std::span<const Kernel* const> kernels, 
     results.push_back({launch_of(loaded->source, *kernels[results.size()]), {loaded, loaded->code->get()}});
   return results;
 }
-
-int64_t jit_compilations() { return compiled; }
 
 Component isa_component() { return {"CPU vectors", true, std::string(chosen_isa().name)}; }
 

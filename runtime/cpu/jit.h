@@ -29,7 +29,6 @@ struct CompiledKernel {
 
 /// Each kernel's function, from memory, from the disk cache or from LLVM. Throws an Error if LLVM is missing.
 std::vector<CompiledKernel> jit_compile(std::span<const Kernel* const> kernels, const Processor& processor);
-int64_t jit_compilations();
 
 Component isa_component();
 

@@ -45,7 +45,6 @@ struct Llvm {
     for (int major = newest_tested_llvm; major >= oldest_llvm; --major) add(major);
     for (int major = newest_tested_llvm + 1; major <= newest_sought_llvm; ++major) add(major);
     names.emplace_back("libLLVM.so");
-    std::erase(names, "");
     return names;
   }
 
@@ -74,8 +73,7 @@ using Owned = std::unique_ptr<void, void (*)(Handle)>;
 /// The arguments' types must be those of the function's parameters.
 template <class Result = Handle, class... Args>
 Result call(const char* name, Args... args) {
-  Result (*function)(Args...) = nullptr;
-  found().library.bind(function, name);
+  Result (*function)(Args...) = found().library.require(name);
   return function(args...);
 }
 

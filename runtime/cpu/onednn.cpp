@@ -37,51 +37,24 @@ struct alignas(16) Structure {
 };
 
 struct Api {
-  explicit Api(const SharedLibrary& library) : is_version_2(library.find("dnnl_memory_desc_init_by_tag")) {
-    library.bind(engine_create, "dnnl_engine_create");
-    library.bind(stream_create, "dnnl_stream_create");
-    library.bind(stream_wait, "dnnl_stream_wait");
-    library.bind(stream_destroy, "dnnl_stream_destroy");
-    library.bind(format_bytes, "dnnl_memory_desc_get_size");
-    library.bind(format_equal, "dnnl_memory_desc_equal");
-    library.bind(memory_create, "dnnl_memory_create");
-    library.bind(memory_destroy, "dnnl_memory_destroy");
-    library.bind(attributes_create, "dnnl_primitive_attr_create");
-    library.bind(attributes_destroy, "dnnl_primitive_attr_destroy");
-    library.bind(set_scratchpad_mode, "dnnl_primitive_attr_set_scratchpad_mode");
-    library.bind(set_post_ops, "dnnl_primitive_attr_set_post_ops");
-    library.bind(post_ops_create, "dnnl_post_ops_create");
-    library.bind(post_ops_destroy, "dnnl_post_ops_destroy");
-    library.bind(reorder_recipe, "dnnl_reorder_primitive_desc_create");
-    library.bind(recipe_query, "dnnl_primitive_desc_query");
-    library.bind(recipe_format, "dnnl_primitive_desc_query_md");
-    library.bind(recipe_destroy, "dnnl_primitive_desc_destroy");
-    library.bind(primitive_create, "dnnl_primitive_create");
-    library.bind(primitive_execute, "dnnl_primitive_execute");
-    library.bind(primitive_destroy, "dnnl_primitive_destroy");
-    if (is_version_2) {
-      library.bind(format_by_tag, "dnnl_memory_desc_init_by_tag");
-      library.bind(format_by_strides, "dnnl_memory_desc_init_by_strides");
-      library.bind(v2.append_sum, "dnnl_post_ops_append_sum");
-      library.bind(v2.describe[0], "dnnl_dilated_convolution_forward_desc_init");
-      library.bind(v2.describe[1], "dnnl_dilated_deconvolution_forward_desc_init");
-      library.bind(v2.recipe, "dnnl_primitive_desc_create");
-    } else {
-      library.bind(format_by_tag, "dnnl_memory_desc_create_with_tag");
-      library.bind(format_by_strides, "dnnl_memory_desc_create_with_strides");
-      library.bind(v3.format_destroy, "dnnl_memory_desc_destroy");
-      library.bind(v3.append_sum, "dnnl_post_ops_append_sum");
-      library.bind(v3.recipe[0], "dnnl_convolution_forward_primitive_desc_create");
-      library.bind(v3.recipe[1], "dnnl_deconvolution_forward_primitive_desc_create");
-    }
-    find_block_tags(library);
+  explicit Api(const SharedLibrary& library) : library(library) {
+    if (is_version_2)
+      v2 = {library.require("dnnl_post_ops_append_sum"),
+            {library.require("dnnl_dilated_convolution_forward_desc_init"),
+             library.require("dnnl_dilated_deconvolution_forward_desc_init")},
+            library.require("dnnl_primitive_desc_create")};
+    else
+      v3 = {library.require("dnnl_memory_desc_destroy"),
+            library.require("dnnl_post_ops_append_sum"),
+            {library.require("dnnl_convolution_forward_primitive_desc_create"),
+             library.require("dnnl_deconvolution_forward_primitive_desc_create")}};
+    find_block_tags();
     if (engine_create(&engine, engine_cpu, 0) != 0) fail("oneDNN has no CPU engine");
   }
 
   /// The numbers of format tags differ between versions, but their names do not.
-  void find_block_tags(const SharedLibrary& library) {
-    const char* (*name_of_tag)(int) = nullptr;
-    library.bind(name_of_tag, "dnnl_fmt_tag2str");
+  void find_block_tags() {
+    const char* (*name_of_tag)(int) = library.require("dnnl_fmt_tag2str");
     std::map<std::string, std::pair<size_t, int64_t>> wanted;
     for (const size_t rank : {3, 4, 5})
       for (const int64_t block : {4, 8, 16})
@@ -93,31 +66,44 @@ struct Api {
     }
   }
 
-  bool is_version_2;
+  const SharedLibrary& library;
+  bool is_version_2 = library.find("dnnl_memory_desc_init_by_tag") != nullptr;
   void* engine = nullptr;
   std::map<std::pair<size_t, int64_t>, int> block_tags;  ///< By rank and block.
 
-  int (*engine_create)(void**, int kind, size_t index);
-  int (*stream_create)(void**, void* engine, unsigned flags);
-  int (*stream_wait)(void*);
+  int (*engine_create)(void**, int kind, size_t index) = library.require("dnnl_engine_create");
+  int (*stream_create)(void**, void* engine, unsigned flags) = library.require("dnnl_stream_create");
+  int (*stream_wait)(void*) = library.require("dnnl_stream_wait");
   /// The first argument is a structure to fill in version 2, and the place for a handle in version 3.
-  int (*format_by_tag)(void*, int rank, const int64_t* sizes, int type, int tag);
-  int (*format_by_strides)(void*, int rank, const int64_t* sizes, int type, const int64_t* strides);
-  size_t (*format_bytes)(const void*);
-  int (*format_equal)(const void*, const void*);
-  int (*memory_create)(void**, const void* format, void* engine, void* data);
-  int (*attributes_create)(void**);
-  int (*set_scratchpad_mode)(void*, int mode);
-  int (*set_post_ops)(void*, const void* post_ops);
-  int (*post_ops_create)(void**);
+  int (*format_by_tag)(void*, int rank, const int64_t* sizes, int type,
+                       int tag) = library.require(is_version_2 ? "dnnl_memory_desc_init_by_tag"
+                                                               : "dnnl_memory_desc_create_with_tag");
+  int (*format_by_strides)(void*, int rank, const int64_t* sizes, int type, const int64_t* strides) =
+      library.require(is_version_2 ? "dnnl_memory_desc_init_by_strides"
+                                   : "dnnl_memory_desc_create_with_strides");
+  size_t (*format_bytes)(const void*) = library.require("dnnl_memory_desc_get_size");
+  int (*format_equal)(const void*, const void*) = library.require("dnnl_memory_desc_equal");
+  int (*memory_create)(void**, const void* format, void* engine,
+                       void* data) = library.require("dnnl_memory_create");
+  int (*attributes_create)(void**) = library.require("dnnl_primitive_attr_create");
+  int (*set_scratchpad_mode)(void*, int mode) = library.require("dnnl_primitive_attr_set_scratchpad_mode");
+  int (*set_post_ops)(void*, const void* post_ops) = library.require("dnnl_primitive_attr_set_post_ops");
+  int (*post_ops_create)(void**) = library.require("dnnl_post_ops_create");
   int (*reorder_recipe)(void**, const void* from, void* from_engine, const void* to, void* to_engine,
-                        const void* attributes);
-  int (*recipe_query)(const void*, int what, int index, void* result);
-  const void* (*recipe_format)(const void*, int what, int index);
-  int (*primitive_create)(void**, const void* recipe);
-  int (*primitive_execute)(const void*, void* stream, int count, const ExecutionArgument* arguments);
-  Destroy stream_destroy, memory_destroy, attributes_destroy, post_ops_destroy, recipe_destroy,
-      primitive_destroy;
+                        const void* attributes) = library.require("dnnl_reorder_primitive_desc_create");
+  int (*recipe_query)(const void*, int what, int index,
+                      void* result) = library.require("dnnl_primitive_desc_query");
+  const void* (*recipe_format)(const void*, int what,
+                               int index) = library.require("dnnl_primitive_desc_query_md");
+  int (*primitive_create)(void**, const void* recipe) = library.require("dnnl_primitive_create");
+  int (*primitive_execute)(const void*, void* stream, int count,
+                           const ExecutionArgument* arguments) = library.require("dnnl_primitive_execute");
+  Destroy stream_destroy = library.require("dnnl_stream_destroy");
+  Destroy memory_destroy = library.require("dnnl_memory_destroy");
+  Destroy attributes_destroy = library.require("dnnl_primitive_attr_destroy");
+  Destroy post_ops_destroy = library.require("dnnl_post_ops_destroy");
+  Destroy recipe_destroy = library.require("dnnl_primitive_desc_destroy");
+  Destroy primitive_destroy = library.require("dnnl_primitive_destroy");
 
   // The arrays hold the functions for convolution and for transposed convolution.
   struct {

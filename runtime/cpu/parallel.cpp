@@ -142,7 +142,7 @@ std::atomic<bool> forked = false;
 }  // namespace
 
 void set_threads(int count) {
-  if (count < 0) fail("the number of threads is {}, but cannot be negative", count);
+  if (count < 0) fail("the number of threads cannot be {}", count);
   chosen_threads = count;
 }
 

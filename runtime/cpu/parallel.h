@@ -9,6 +9,7 @@
 
 namespace braze::detail::cpu {
 
+using Task = void (*)(void* context, int index);
 /// The one way to other threads, as ParallelFor describes it.
 void parallel_for(int count, Task task, void* context);
 

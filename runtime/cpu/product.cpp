@@ -23,16 +23,10 @@ struct OneDnn {
     int major, minor, patch;
   };
 
-  OneDnn() : library("BRAZE_ONEDNN", candidates()) {
+  OneDnn() : library("BRAZE_ONEDNN", {BRAZE_ONEDNN_PATH, "libdnnl.so.3", "libdnnl.so.2", "libdnnl.so"}) {
     if (!library.found()) return;
     sgemm = reinterpret_cast<decltype(sgemm)>(library.find("dnnl_sgemm"));
     version = reinterpret_cast<decltype(version)>(library.find("dnnl_version"));
-  }
-
-  static std::vector<std::string> candidates() {
-    std::vector<std::string> names = {BRAZE_ONEDNN_PATH, "libdnnl.so.3", "libdnnl.so.2", "libdnnl.so"};
-    std::erase(names, "");
-    return names;
   }
 
   bool usable() const { return sgemm && version; }

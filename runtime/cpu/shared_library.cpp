@@ -38,10 +38,10 @@ SharedLibrary::SharedLibrary(const char* variable, const std::vector<std::string
 
 void* SharedLibrary::find(const char* symbol) const { return handle_ ? dlsym(handle_, symbol) : nullptr; }
 
-void* SharedLibrary::require(const char* symbol) const {
+SharedLibrary::Symbol SharedLibrary::require(const char* symbol) const {
   void* address = find(symbol);
   if (!address) fail("{} has no {}; it is too old, or not the library that was expected", path_, symbol);
-  return address;
+  return {address};
 }
 
 }  // namespace braze::detail

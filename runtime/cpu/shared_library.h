@@ -27,15 +27,19 @@ class SharedLibrary {
 
   /// Null if the library lacks the symbol.
   void* find(const char* symbol) const;
-  /// Sets `function` to the symbol, or throws an Error that names it and the library.
-  template <class Function>
-  void bind(Function*& function, const char* symbol) const {
-    function = reinterpret_cast<Function*>(require(symbol));
-  }
+  /// A symbol's address, which converts to a pointer to a function of any type.
+  struct Symbol {
+    void* address;
+
+    template <class Function>
+    operator Function*() const {
+      return reinterpret_cast<Function*>(address);
+    }
+  };
+  /// Throws an Error that names the symbol and the library if it is missing.
+  Symbol require(const char* symbol) const;
 
  private:
-  void* require(const char* symbol) const;
-
   void* handle_ = nullptr;
   bool is_absent_ = false;
   std::string path_, failure_;

@@ -10,7 +10,7 @@
 // Each list of functions has rows of name, exported symbol and type. Where a header adds a suffix to a name,
 // the symbol without it is an older interface.
 #define BRAZE_DECLARE_FUNCTION(name, symbol, ...) std::add_pointer_t<__VA_ARGS__> name = nullptr;
-#define BRAZE_BIND_FUNCTION(name, symbol, ...) library_.bind(name, #symbol);
+#define BRAZE_BIND_FUNCTION(name, symbol, ...) name = library_.require(#symbol);
 
 namespace braze::detail::cuda {
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <braze/explanation.h>
+
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -24,18 +26,9 @@ struct LaunchSize {
 };
 LaunchSize launch_size(const Kernel& kernel);
 
-/// What NVRTC made of a source.
-struct Compiled {
-  std::string ptx;
-  std::string cubin;        ///< Empty for a `compute_` architecture, as are the two counts below.
-  std::string log;          ///< Warnings; empty if there were none.
-  int registers = 0;        ///< For each thread.
-  int64_t spill_bytes = 0;  ///< Spill stores and spill loads, as ptxas counts them.
-};
-
 /// Compiles `source` for `arch`, such as `sm_90` or `compute_90`. Needs no GPU, and caches nothing.
 /// Throws an Error if NVRTC is missing, does not know the architecture, or rejects the source.
-Compiled compile_for(const std::string& source, const std::string& arch);
+CudaCode compile_for(const std::string& source, const std::string& arch);
 
 bool nvrtc_available();
 

@@ -9,7 +9,6 @@
 #include "runtime/cuda/cublas.h"
 #include "runtime/cuda/cuda.h"
 #include "runtime/cuda/gpu.h"
-#include "runtime/cuda/nvrtc.h"
 
 namespace braze::detail {
 namespace cuda {
@@ -155,7 +154,7 @@ class StreamDevice final : public Device {
     return launchers;
   }
 
-  int64_t compilations() const override { return gpu_.modules().compilations(); }
+  int64_t compilations() const override { return cache_statistics().compilations; }
 
   void multiply(const Product& product, const void* a, const void* b, void* c) override {
     queue_on(gpu_, stream_, [&](StreamResources& resources) {

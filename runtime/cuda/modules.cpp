@@ -9,7 +9,6 @@
 #include "runtime/cpu/cpu.h"
 #include "runtime/cuda/cuda.h"
 #include "runtime/cuda/gpu.h"
-#include "runtime/cuda/nvrtc.h"
 
 namespace braze::detail::cuda {
 namespace {
@@ -102,9 +101,8 @@ std::shared_ptr<const Modules::Binary> Modules::binary_of(const std::string& sou
   const auto make = [&](const std::string&) {
     const std::string arch = fmt::format("{}_{}", target == capability_ ? "sm" : "compute", target);
     return Binary{disk_cache::fetch(nvrtc_identity(toolkit_, arch) + source, [&] {
-      const Compiled compiled =
+      const CudaCode compiled =
           compile_for(toolkit_, source, refuses_cubins_ ? fmt::format("compute_{}", target) : arch);
-      ++compilations_;
       ++cache_counters().compilations;
       return compiled.ptx + '\0' + compiled.cubin;
     })};

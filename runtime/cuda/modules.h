@@ -29,7 +29,6 @@ class Modules {
 
   /// Each kernel's entry point. GPUs of one architecture share the compilation.
   std::vector<std::shared_ptr<const Loaded>> functions(std::span<const Kernel* const> kernels);
-  int64_t compilations() const { return compilations_; }
   /// If at least `count` modules have been dropped, waits for the work that may still run them, and unloads
   /// them.
   void unload_retired(size_t count);
@@ -48,7 +47,6 @@ class Modules {
   const Driver& driver_;
   int capability_;
   Toolkit toolkit_;
-  std::atomic<int64_t> compilations_ = 0;
   std::atomic<bool> refuses_cubins_ = false;
 
   Mutex mutex_;

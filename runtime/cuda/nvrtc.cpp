@@ -1,5 +1,3 @@
-#include "runtime/cuda/nvrtc.h"
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -13,6 +11,7 @@
 #include "runtime/cpu/headroom.h"
 #include "runtime/cpu/shared_library.h"
 #include "runtime/cuda/abi.h"
+#include "runtime/cuda/toolkit.h"
 
 namespace braze::detail::cuda {
 namespace {
@@ -33,7 +32,7 @@ class Nvrtc {
   std::string version() const { return fmt::format("{}.{}", major_, minor_); }
   const std::string& path() const { return library_.path(); }
   std::vector<std::string> options_for(const std::string& arch) const;
-  Compiled compile(const std::string& source, const std::string& arch) const;
+  CudaCode compile(const std::string& source, const std::string& arch) const;
 
   std::string problem;
   std::vector<int> architectures;
@@ -71,9 +70,6 @@ class Nvrtc {
     if (size > 0) check(output.get(program, bytes.data()), what);
     return bytes;
   }
-  std::string fetch_text(ProgramHandle program, const Output& output, const char* what) const {
-    return fetch(program, output, what).c_str();
-  }
   std::string builtins_name() const { return "libnvrtc-builtins.so." + version(); }
 
   int major_ = 0, minor_ = 0;
@@ -108,7 +104,7 @@ int64_t number_before(std::string_view line, std::string_view label) {
 }
 
 /// Takes ptxas's statistics out of `log`; what remains are warnings.
-void read_log(std::string_view log, Compiled& compiled) {
+void read_log(std::string_view log, CudaCode& compiled) {
   while (!log.empty()) {
     const std::string_view line = log.substr(0, log.find('\n'));
     log.remove_prefix(std::min(line.size() + 1, log.size()));
@@ -131,7 +127,7 @@ std::vector<std::string> Nvrtc::options_for(const std::string& arch) const {
   return options;
 }
 
-Compiled Nvrtc::compile(const std::string& source, const std::string& arch) const {
+CudaCode Nvrtc::compile(const std::string& source, const std::string& arch) const {
   const bool real = arch.starts_with("sm_");
   const std::vector<std::string> texts = options_for(arch);
   std::vector<const char*> options;
@@ -142,8 +138,9 @@ Compiled Nvrtc::compile(const std::string& source, const std::string& arch) cons
   check(nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr), "nvrtcCreateProgram");
   const std::unique_ptr<ProgramHandle, Result (*)(ProgramHandle*)> owner(&program, nvrtcDestroyProgram);
   const Result result = nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
-  Compiled compiled;
-  read_log(fetch_text(program, {nvrtcGetProgramLogSize, nvrtcGetProgramLog}, "nvrtcGetProgramLog"), compiled);
+  CudaCode compiled;
+  read_log(fetch(program, {nvrtcGetProgramLogSize, nvrtcGetProgramLog}, "nvrtcGetProgramLog").c_str(),
+           compiled);
   if (result == Result::builtin_operation_failure)
     fail("NVRTC ({}) cannot load {}. Put that file, which is shipped with it, in the same folder",
          library_.path(), builtins_name());
@@ -151,18 +148,18 @@ Compiled Nvrtc::compile(const std::string& source, const std::string& arch) cons
     fail("NVRTC {} cannot compile for {}; it knows sm_{} to sm_{}: {}", version(), arch,
          architectures.front(), architectures.back(), compiled.log);
   if (result != Result::success) fail("NVRTC failed with {}:\n{}", nvrtcGetErrorString(result), compiled.log);
-  compiled.ptx = fetch_text(program, {nvrtcGetPTXSize, nvrtcGetPTX}, "nvrtcGetPTX");
+  compiled.ptx = fetch(program, {nvrtcGetPTXSize, nvrtcGetPTX}, "nvrtcGetPTX").c_str();
   if (real) compiled.cubin = fetch(program, {nvrtcGetCUBINSize, nvrtcGetCUBIN}, "nvrtcGetCUBIN");
   return compiled;
 }
 
 }  // namespace
 
-Compiled compile_for(Toolkit newest, const std::string& source, const std::string& arch) {
+CudaCode compile_for(Toolkit newest, const std::string& source, const std::string& arch) {
   return Nvrtc::get(newest).compile(source, arch);
 }
 
-Compiled compile_for(const std::string& source, const std::string& arch) {
+CudaCode compile_for(const std::string& source, const std::string& arch) {
   int capability = 0;
   const char* digits = arch.c_str() + (arch.find('_') + 1);
   const bool is_number = std::from_chars(digits, arch.c_str() + arch.size(), capability).ec == std::errc();
@@ -188,7 +185,7 @@ std::string nvrtc_identity(Toolkit newest, const std::string& arch) {
 
 void load_compiler() {
   const Toolkit newest = newest_for_first_gpu();
-  [[maybe_unused]] static const Compiled warm_up =
+  [[maybe_unused]] static const CudaCode warm_up =
       compile_for(newest, "extern \"C\" __global__ void warm_up(float* x) { *x = expf(*x); }",
                   fmt::format("sm_{}", architectures(newest).back()));
 }

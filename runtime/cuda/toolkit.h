@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/cuda/cuda.h"
+
 namespace braze::detail::cuda {
 
 /// A major version of the CUDA toolkit. The libraries of two can share a process.
@@ -24,5 +26,16 @@ Toolkit newest_for_first_gpu();
 std::vector<std::string> toolkit_candidates(const std::string& stem, Toolkit newest,
                                             const std::string& first_folder = "",
                                             const std::string& companion = "");
+
+// NVRTC. Each function uses the one that toolkit_candidates finds for `newest`. The rest is in cuda.h.
+
+Component nvrtc_component(Toolkit newest);
+
+/// `13.0`. Throws an Error without NVRTC, as do the functions below.
+std::string nvrtc_version(Toolkit newest);
+/// NVRTC's build and its options: all that compile_for depends on beside the source.
+std::string nvrtc_identity(Toolkit newest, const std::string& arch);
+std::vector<int> architectures(Toolkit newest);
+CudaCode compile_for(Toolkit newest, const std::string& source, const std::string& arch);
 
 }  // namespace braze::detail::cuda

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "ir/base/error.h"
+#include "runtime/cache/caches.h"
 #include "runtime/cpu/parallel.h"
 #include "tests/cpu/kernels.h"
 
@@ -65,6 +66,8 @@ void counting_pool(int count, Task task, void* context) {
   for (int i = 0; i < count; ++i) task(context, i);
 }
 
+size_t pooled_bytes() { return cache_statistics().pooled_bytes; }
+
 }  // namespace
 
 TEST_CASE("the allocator aligns blocks and uses them again") {
@@ -73,10 +76,10 @@ TEST_CASE("the allocator aligns blocks and uses them again") {
     void* first = allocator.allocate(bytes);
     CHECK(reinterpret_cast<uintptr_t>(first) % 64 == 0);
     std::memset(first, 1, bytes);
-    const size_t before = allocator.cached_bytes();
+    const size_t before = pooled_bytes();
     allocator.release(first, bytes);
-    CHECK(allocator.cached_bytes() - before >= bytes);
-    CHECK(allocator.cached_bytes() - before <= bytes + bytes / 4 + 63);
+    CHECK(pooled_bytes() - before >= bytes);
+    CHECK(pooled_bytes() - before <= bytes + bytes / 4 + 63);
     CHECK(allocator.allocate(bytes) == first);
     allocator.release(first, bytes);
   }
@@ -99,11 +102,14 @@ TEST_CASE("large blocks differ in their place within a small page, and in that p
 }
 
 TEST_CASE("a full allocator drops the blocks released longest ago") {
-  Allocator allocator(4096);
+  set_cache_limits({.pooled_bytes = 4096});
+  Allocator allocator;
+  const size_t others = pooled_bytes();
   for (const size_t bytes : {1024, 2048, 512, 8192}) allocator.release(allocator.allocate(bytes), bytes);
-  CHECK(allocator.cached_bytes() == 1024 + 2048 + 512);
+  CHECK(pooled_bytes() - others == 1024 + 2048 + 512);
   allocator.release(allocator.allocate(1280), 1280);
-  CHECK(allocator.cached_bytes() == 2048 + 512 + 1280);
+  CHECK(pooled_bytes() - others == 2048 + 512 + 1280);
+  set_cache_limits({});
 }
 
 TEST_CASE("products are right for every dtype and layout") {
@@ -128,9 +134,9 @@ TEST_CASE("source depends on structure and not on sizes or names") {
   named.body[2].name = named.buffers[0].name = "x\nunreachable";
   CHECK_THAT(source(named), mentions("%x?unreachable\n"));
   cpu_device().compile(biased_exp(9, 33));
-  const int64_t before = cpu_device().compilations();
+  const int64_t before = cache_statistics().compilations;
   cpu_device().compile(named);
-  CHECK(cpu_device().compilations() == before);
+  CHECK(cache_statistics().compilations == before);
 }
 
 TEST_CASE("source is vectorised for its target, with invariant values hoisted and no fast math") {
@@ -147,11 +153,11 @@ TEST_CASE("source is vectorised for its target, with invariant values hoisted an
 TEST_CASE("threads that compile one new kernel at once compile it once") {
   Kernel kernel = biased_exp(5, 100);
   kernel.name = "raced";
-  const int64_t before = cpu_device().compilations();
+  const int64_t before = cache_statistics().compilations;
   std::vector<std::thread> racers;
   for (int i = 0; i < 4; ++i) racers.emplace_back([&] { cpu_device().compile(kernel); });
   for (std::thread& racer : racers) racer.join();
-  CHECK(cpu_device().compilations() == before + 1);
+  CHECK(cache_statistics().compilations == before + 1);
 }
 
 TEST_CASE("only lanes in range raise faults") {
@@ -185,7 +191,7 @@ TEST_CASE("the host's pool gets the large kernels, and small ones stay on the ca
   CHECK(hosted_tasks == 3);
   set_parallel_for(nullptr);
   set_threads(0);
-  CHECK_THROWS_WITH(set_threads(-1), mentions("negative"));
+  CHECK_THROWS_WITH(set_threads(-1), mentions("cannot be -1"));
 }
 
 TEST_CASE("a thread that starts late finds its pieces done, and no item is done twice") {

@@ -90,10 +90,10 @@ TEST_CASE("code that was compiled for one kernel is right for the others of its 
     for (int variant = 0; variant < 4; ++variant) {
       const Sketch k = resized(random_sketch(seed), variant);
       INFO("seed " << seed << ", variant " << variant << ": " << to_string(k));
-      const int64_t compiled = jit_compilations();
+      const int64_t compiled = cache_statistics().compilations;
       const Memory before = fill(k, small_numbers());
       CHECK((run(cpu_device(), k, before) == interpret(k, before)));
-      reused += variant > 0 && jit_compilations() == compiled;
+      reused += variant > 0 && cache_statistics().compilations == compiled;
     }
   }
   CHECK(reused > seed_count(24));

@@ -128,7 +128,7 @@ TEST_CASE("each workload moves the bytes that it must, in 128-bit accesses, with
       INFO(expected.name << " in " << short_name(dtype));
       const Workload workload(expected.name, dtype);
       for (const Kernel& kernel : workload.kernels(large)) {
-        const Compiled compiled = compile_for(source(kernel), "sm_90");
+        const CudaCode compiled = compile_for(source(kernel), "sm_90");
         CHECK(compiled.log == "");
         CHECK(compiled.spill_bytes == 0);
       }

@@ -6,6 +6,7 @@
 
 #include "codegen/cuda/printer.h"
 #include "ir/base/error.h"
+#include "runtime/cache/caches.h"
 #include "runtime/exec/tensor.h"
 #include "tests/cuda/simulator.h"
 #include "tests/support/catch.h"
@@ -19,7 +20,7 @@ using enum DType;
 void check_compiles_cleanly(const Kernel& kernel, const std::vector<std::string>& architectures) {
   for (const std::string& arch : architectures) {
     INFO(arch << ": " << to_string(kernel));
-    const Compiled compiled = compile_for(source(kernel), arch);
+    const CudaCode compiled = compile_for(source(kernel), arch);
     CHECK(compiled.log == "");
     CHECK(compiled.spill_bytes == 0);
     CHECK(compiled.registers > 0);
@@ -237,9 +238,9 @@ TEST_CASE("code that was compiled for one kernel is right for the others of its 
   int reused = 0;
   for (int seed = 0; seed < seed_count(16); ++seed) {
     for (int variant = 0; variant < 4; ++variant) {
-      const int64_t compiled = cuda_device().compilations();
+      const int64_t compiled = cache_statistics().compilations;
       check_exact(resized(random_sketch(seed), variant));
-      reused += variant > 0 && cuda_device().compilations() == compiled;
+      reused += variant > 0 && cache_statistics().compilations == compiled;
     }
   }
   CHECK(reused > seed_count(16));

@@ -118,7 +118,7 @@ class RowCall {
 
 void check_no_spills(const RowCall& call) {
   for (const Kernel& kernel : call.kernels()) {
-    const Compiled compiled = compile_for(source(kernel), "sm_90");
+    const CudaCode compiled = compile_for(source(kernel), "sm_90");
     CHECK(compiled.log == "");
     CHECK(compiled.spill_bytes == 0);
   }

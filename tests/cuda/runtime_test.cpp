@@ -7,6 +7,7 @@
 
 #include "ir/base/error.h"
 #include "ir/text/parser.h"
+#include "runtime/cache/caches.h"
 #include "runtime/compile/executor.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/gpu.h"
@@ -141,14 +142,14 @@ TEST_CASE("pinned memory may be reused once upload returns", "[runtime]") {
 
 TEST_CASE("any thread may use any GPU, and keeps its own context", "[runtime]") {
   if (lacks_simulator()) return;
-  const int64_t before = cuda_device(0).compilations() + cuda_device(1).compilations();
+  const int64_t before = cache_statistics().compilations;
   std::array<bool, 4> right{};
   std::vector<std::thread> threads;
   for (int i = 0; i < 4; ++i)
     threads.emplace_back([&right, i] { right[i] = computes(cuda_device(i % 2), 3); });
   for (std::thread& thread : threads) thread.join();
   CHECK(right == std::array{true, true, true, true});
-  CHECK(cuda_device(0).compilations() + cuda_device(1).compilations() == before + 1);
+  CHECK(cache_statistics().compilations == before + 1);
   CHECK(cuda_device(1).name() == "cuda:1");
 
   CHECK(computes(cuda_device(1), 3));
@@ -172,7 +173,7 @@ TEST_CASE("a device that does not exist, or a stream of another, is refused", "[
 TEST_CASE("a driver that takes cubins is given one, and no PTX", "[runtime]") {
   if (lacks_simulator()) return;
   const Setting accept("GPUSIM_CUBIN", "accept");
-  const Compiled compiled = compile_for(source(scale_add_relu(301, 5)), "sm_90");
+  const CudaCode compiled = compile_for(source(scale_add_relu(301, 5)), "sm_90");
   SIMULATOR(gpusimRegisterCubin)(compiled.cubin.data(), compiled.cubin.size(), compiled.ptx.c_str());
   const uint64_t loads = calls("cuModuleLoadDataEx"), first = SIMULATOR(gpusimLaunchCount)();
   CHECK(computes(cuda_device(2), 5));
@@ -184,12 +185,13 @@ TEST_CASE("a refused cubin falls back to PTX, and is not offered again", "[runti
   if (lacks_simulator()) return;
   Device& device = cuda_device(3);
   const uint64_t loads = calls("cuModuleLoadDataEx");
+  const int64_t compiled = cache_statistics().compilations;
   CHECK(computes(device, 6));
   CHECK(calls("cuModuleLoadDataEx") == loads + 2);
   CHECK(computes(device, 7));
   CHECK(computes(device, 6));
   CHECK(calls("cuModuleLoadDataEx") == loads + 3);
-  CHECK(device.compilations() == 2);
+  CHECK(cache_statistics().compilations == compiled + 2);
 }
 
 TEST_CASE("a GPU newer than NVRTC gets PTX, and an older one advice", "[runtime]") {

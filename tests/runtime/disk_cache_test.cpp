@@ -22,7 +22,7 @@ struct TemporaryCache : FreshCaches {
     REQUIRE(mkdtemp(name.data()));
     root = name;
     setenv("BRAZE_CACHE", (root / "a/b").c_str(), 1);
-    folder = disk_cache::summarise().folder;
+    folder = disk_cache_summary().folder;
   }
   ~TemporaryCache() {
     setenv("BRAZE_CACHE", "off", 1);
@@ -101,7 +101,7 @@ TEST_CASE("an entry is private, and serves only its key and only when whole", "[
 
   fs::permissions(cache.folder, fs::perms::group_write, fs::perm_options::add);
   CHECK(is_made("a"));
-  CHECK(disk_cache::summarise().problem == "other users can write to it");
+  CHECK(disk_cache_summary().problem == "other users can write to it");
 }
 
 TEST_CASE("the disk cache is bounded, and keeps what is used", "[host]") {
@@ -114,14 +114,14 @@ TEST_CASE("the disk cache is bounded, and keeps what is used", "[host]") {
       fs::last_write_time(file, fs::last_write_time(file) - std::chrono::seconds(1));
     CHECK_FALSE(is_made("hot"));
     is_made(std::to_string(i));
-    CHECK(disk_cache::summarise().bytes <= 21 * 4096);
+    CHECK(disk_cache_summary().bytes <= 21 * 4096);
   }
   CHECK_FALSE(is_made("39"));
   CHECK(is_made("0"));
   CHECK_FALSE(fs::exists(abandoned));
 
   std::ofstream(cache.folder / "notes.txt") << "not an entry";
-  CHECK(disk_cache::clear().bytes == 0);
+  CHECK(clear_disk_cache().bytes == 0);
   CHECK(fs::exists(cache.folder / "notes.txt"));
   CHECK(is_made("hot"));
 }
@@ -143,7 +143,7 @@ TEST_CASE("a disk that takes nothing costs only time", "[host]") {
   CHECK((is_made("new") && !is_made("old")));
   setenv("BRAZE_CACHE", cache.entry("old").c_str(), 1);
   CHECK(is_made("old"));
-  CHECK_THAT(disk_cache::summarise().problem, mentions("cannot open"));
+  CHECK_THAT(disk_cache_summary().problem, mentions("cannot open"));
 }
 
 TEST_CASE("processes share the cache while some are killed in the middle of a write", "[host]") {
