@@ -58,6 +58,11 @@ DOCUMENTED_REFUSALS = [
         r"depends on the strides of a result of autograd.grad",
         r"autograd\.grad",
     ),
+    (
+        "a view that the strides of an inner gradient do not allow",
+        r"aten::view cannot show .*\n.*torch\.view\(\w+_found",
+        r"autograd\.grad",
+    ),
 ]
 # Where these give NaN, an op's own rule did. In the others, it may come from a zero that they multiply by.
 DIRECT_WAYS = (ways.vjp, ways.jvp)
