@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "codegen/cpu/accumulators.h"
 #include "codegen/cpu/math.h"
 

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "codegen/cpu/loops.h"
 #include "codegen/cpu/math.h"
 #include "codegen/cpu/ops.h"

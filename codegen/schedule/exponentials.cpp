@@ -1,6 +1,5 @@
 #include "codegen/schedule/exponentials.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace braze::detail {
