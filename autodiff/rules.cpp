@@ -21,9 +21,6 @@ using std::numbers::inv_sqrtpi;
 using std::numbers::ln10;
 using std::numbers::ln2;
 
-/// 0 at 0 and at NaN.
-Expr sign(Expr x) { return cast(x > 0, x.dtype()) - cast(x < 0, x.dtype()); }
-
 /// 0 for an exponent of 0, even where the base is 0.
 Expr power_slope(Expr base, Expr exponent) {
   const std::optional<Scalar> known = exponent.constant();
@@ -149,9 +146,7 @@ Expr product_of_others(Expr x, const Shape& dims) {
   const Expr total = reduce(Reduction::prod, nonzero, dims, true);
   const Expr value = where(sum(zeros, dims, true) == zeros, total / nonzero, 0);
 
-  Shape order = all_dims(x.rank());
-  std::erase_if(order, [&](int64_t dim) { return std::binary_search(dims.begin(), dims.end(), dim); });
-  order.insert(order.end(), dims.begin(), dims.end());
+  const Shape order = order_with(x.rank(), dims, x.rank() - std::ssize(dims));
   const Expr rows = permute(x, order);
   const Expr others = others_by_pairs(reshape(rows, {total.numel(), x.numel() / total.numel()}));
   return with_gradient(value, permute(reshape(others, rows.sizes()), inverse_permutation(order)));
@@ -219,8 +214,8 @@ std::vector<Expr> custom_rule(const Node& node, const std::vector<Expr>& operand
   for (Expr& gradient : gradients) {
     if (gradient) gradient = grad * cast(gradient, grad.dtype());
     if (gradient && gradient.sizes() != result.sizes())
-      fail_at(node.location, "a derivative of custom op '{}' is {}, but its result is {}", op.name,
-              to_string(gradient.type()), to_string(result.type()));
+      fail_at(node.location, "a derivative of custom op '{}' is {}, but its result is {}", op.name, gradient,
+              result);
   }
   return gradients;
 }
@@ -285,13 +280,10 @@ std::vector<Expr> rule(const Node& node, const std::vector<Expr>& operands, Expr
 std::vector<Expr> pull_back(const Node& node, const std::vector<Expr>& operands, Expr result, Expr grad,
                             const std::vector<bool>& wanted) {
   std::vector<bool> needed(operands.size());
-  bool any = false;
-  for (size_t i = 0; i < operands.size(); ++i) {
+  for (size_t i = 0; i < operands.size(); ++i)
     needed[i] = wanted[i] && is_floating(operands[i].dtype()) && operands[i].numel() > 0;
-    any = any || needed[i];
-  }
   std::vector<Expr> gradients;
-  if (any && grad && is_floating(result.dtype()) && result.numel() > 0)
+  if (std::ranges::count(needed, true) > 0 && grad && is_floating(result.dtype()) && result.numel() > 0)
     gradients = rule(node, operands, result, grad, needed);
   gradients.resize(operands.size());
   for (size_t i = 0; i < operands.size(); ++i)

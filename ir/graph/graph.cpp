@@ -82,10 +82,8 @@ void Node::set_input(size_t index, SsaValue* value) {
   add_use(index);
 }
 
-void Node::remove_input(size_t index) {
-  const std::vector<SsaValue*> later(inputs_.begin() + index + 1, inputs_.end());
-  for (; inputs_.size() > index; inputs_.pop_back()) drop_use(inputs_.size() - 1);
-  for (SsaValue* value : later) add_input(value);
+void Node::drop_inputs(size_t first) {
+  for (; inputs_.size() > first; inputs_.pop_back()) drop_use(inputs_.size() - 1);
 }
 
 std::vector<SsaValue*> Node::outputs() const { return pointers(outputs_); }
@@ -100,8 +98,7 @@ Block* Node::add_block() {
 }
 
 void Node::set_attribute(std::string_view name, Attribute value) {
-  const auto old = std::find_if(attributes.begin(), attributes.end(),
-                                [&](const auto& attribute) { return attribute.first == name; });
+  const auto old = std::ranges::find(attributes, name, &std::pair<std::string, Attribute>::first);
   if (old != attributes.end())
     old->second = std::move(value);
   else
@@ -121,7 +118,7 @@ void Node::drop_all_uses() {
     block->end_.drop_all_uses();
     for (auto node = block->nodes_.rbegin(); node != block->nodes_.rend(); ++node) node->drop_all_uses();
   }
-  for (; !inputs_.empty(); inputs_.pop_back()) drop_use(inputs_.size() - 1);
+  drop_inputs(0);
 }
 
 void Node::destroy() {
@@ -134,20 +131,14 @@ void Node::destroy() {
 std::vector<SsaValue*> Block::inputs() const { return pointers(inputs_); }
 
 SsaValue* Block::add_input(Type type, std::string name) {
-  SsaValue* input =
-      inputs_.emplace_back(std::make_unique<SsaValue>(graph_->id_limit_++, this, nullptr, std::move(type)))
-          .get();
-  input->name = std::move(name);
-  return input;
-}
-
-void Block::add_outputs(std::span<SsaValue* const> values) {
-  for (SsaValue* value : values) add_output(value);
+  inputs_.push_back(std::make_unique<SsaValue>(graph_->id_limit_++, this, nullptr, std::move(type)));
+  inputs_.back()->name = std::move(name);
+  return inputs_.back().get();
 }
 
 std::vector<SsaValue*> Block::take_outputs(size_t first) {
   std::vector<SsaValue*> taken(outputs().begin() + first, outputs().end());
-  while (outputs().size() > first) end_.remove_input(outputs().size() - 1);
+  end_.drop_inputs(first);
   return taken;
 }
 

@@ -108,7 +108,6 @@ class Node {
   std::span<SsaValue* const> operands() const;
   void add_input(SsaValue* value);
   void set_input(size_t index, SsaValue* value);
-  void remove_input(size_t index);
 
   size_t output_count() const { return outputs_.size(); }
   SsaValue* output(size_t index = 0) const { return outputs_.at(index).get(); }
@@ -140,6 +139,7 @@ class Node {
   friend class SsaValue;
   void add_use(size_t index);
   void drop_use(size_t index);
+  void drop_inputs(size_t first);
   void drop_all_uses();
 
   Block* block_;
@@ -165,7 +165,6 @@ class Block {
 
   const std::vector<SsaValue*>& outputs() const { return end_.inputs(); }
   void add_output(SsaValue* value) { end_.add_input(value); }
-  void add_outputs(std::span<SsaValue* const> values);
   /// Removes the outputs from position `first` on, and returns them.
   std::vector<SsaValue*> take_outputs(size_t first = 0);
   /// The node that uses the outputs. It is not among nodes().

@@ -30,6 +30,10 @@ enum class Promotion : uint8_t {
 /// The kinds of dtype that a primitive accepts, as bits.
 enum Domain : uint8_t { bools = 1, integers = 2, floats = 4, numbers = 6, anything = 7 };
 
+constexpr Domain domain_of(DType dtype) {
+  return is_floating(dtype) ? floats : is_integer(dtype) ? integers : bools;
+}
+
 /// What a primitive does to one element, for the reference evaluator. Each is null where the primitive does
 /// not take such operands.
 struct Meaning {
@@ -47,7 +51,7 @@ struct PointwiseRow {
   int cost;  ///< Roughly, vector instructions.
   Meaning meaning;
 
-  bool accepts(DType dtype) const;
+  bool accepts(DType dtype) const { return domain & domain_of(dtype); }
   std::string_view stem() const { return stem_of(name); }
 };
 

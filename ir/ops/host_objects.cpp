@@ -91,58 +91,6 @@ std::string format_text(Data x) {
 
 Datum raise_exception(Data x) { fail("{}{}", x[1].is_none() ? "" : x[1].string() + ": ", text_of(x[0])); }
 
-void add_tensor_queries(Registry& table) {
-  table.host("aten::size(Tensor self)", [](Data x) { return type_of(x[0]).sizes; });
-  table.host("aten::size(Tensor self, int dim)",
-             [](Data x) { return entry_for_dim(type_of(x[0]).sizes, x[1]); });
-  table.alias("aten::sym_size", "aten::size");
-  table.host("aten::stride(Tensor self)", [](Data x) { return type_of(x[0]).strides; }).reads_strides = true;
-  const auto one_stride = [](Data x) { return entry_for_dim(type_of(x[0]).strides, x[1]); };
-  table.host("aten::stride(Tensor self, int dim)", one_stride).reads_strides = true;
-  table.host("aten::len(Tensor self)", [](Data x) { return entry_for_dim(type_of(x[0]).sizes, Scalar(0)); });
-  table.host("aten::dim(Tensor self)", [](Data x) { return type_of(x[0]).rank(); });
-  table.host("aten::numel(Tensor self)", [](Data x) { return type_of(x[0]).numel(); });
-  table.host("aten::is_contiguous(Tensor self)", [](Data x) { return type_of(x[0]).is_contiguous(); })
-      .reads_strides = true;
-  table.host("aten::is_floating_point(Tensor self)", [](Data x) { return is_floating(type_of(x[0]).dtype); });
-  table.host("prim::dtype(Tensor self)", [](Data x) { return torch_code(type_of(x[0]).dtype); });
-  // The caller picks the device, so a graph sees only one.
-  table.host("prim::device(Tensor self)", [](Data) { return std::string("cpu"); }).result = Kind::device;
-  table.host("prim::is_cuda(Tensor self)", [](Data) { return false; });
-  table.host("aten::device(str name)", [](Data x) { return x[0]; }).result = Kind::device;
-}
-
-void add_sequences(Registry& table) {
-  table.host("aten::len(List self)", [](Data x) { return x[0].items().size(); });
-  table.host("aten::__getitem__(List self, int index)", get_item, Effect::holds);
-  table.alias("prim::TupleIndex", "aten::__getitem__");
-  table.host("aten::slice(List self, int? start=None, int? end=None, int step=1)", slice_list, Effect::holds);
-  table.host("aten::list(List self)", [](Data x) { return Datum::list(x[0].items()); }, Effect::holds);
-  table.host(
-      "aten::add(List a, List b)", [](Data x) { return extend(Datum::list(x[0].items()), x[1].items()); },
-      Effect::holds);
-  table.host(
-      "aten::append(List self, Any element)", [](Data x) { return extend(x[0], {x[1]}); }, Effect::stores);
-  table.host(
-      "aten::add_(List self, List other)", [](Data x) { return extend(x[0], x[1].items()); }, Effect::stores);
-  table.host(
-      "aten::extend(List self, List other) -> ()", [](Data x) { extend(x[0], x[1].items()); },
-      Effect::stores);
-  table.host(
-      "aten::mul(List self, int times)", [](Data x) { return repeat_list(x[0], x[1]); }, Effect::holds);
-  table.host(
-      "aten::mul(int times, List self)", [](Data x) { return repeat_list(x[1], x[0]); }, Effect::holds);
-  table.host("aten::_set_item(List self, int index, Any element)", set_item, Effect::stores);
-  table.host("aten::pop(List self, int index=-1)", pop, Effect::stores);
-  table.host("aten::__contains__(List self, Any item)", [](Data x) {
-    return std::ranges::any_of(x[0].items(), [&](const Datum& item) { return equal(item, x[1]); });
-  });
-  for (std::string_view type : {"List", "str"}) {
-    table.host(fmt::format("aten::eq({0} a, {0} b)", type), [](Data x) { return equal(x[0], x[1]); });
-    table.host(fmt::format("aten::ne({0} a, {0} b)", type), [](Data x) { return !equal(x[0], x[1]); });
-  }
-}
-
 }  // namespace
 
 void require_outside(const Datum& list, const Datum& element) {
@@ -186,8 +134,54 @@ std::string text_of(const Datum& x) {
 }
 
 void add_host_objects(Registry& table) {
-  add_tensor_queries(table);
-  add_sequences(table);
+  table.host("aten::size(Tensor self)", [](Data x) { return type_of(x[0]).sizes; });
+  table.host("aten::size(Tensor self, int dim)",
+             [](Data x) { return entry_for_dim(type_of(x[0]).sizes, x[1]); });
+  table.alias("aten::sym_size", "aten::size");
+  table.host("aten::stride(Tensor self)", [](Data x) { return type_of(x[0]).strides; }).reads_strides = true;
+  const auto one_stride = [](Data x) { return entry_for_dim(type_of(x[0]).strides, x[1]); };
+  table.host("aten::stride(Tensor self, int dim)", one_stride).reads_strides = true;
+  table.host("aten::len(Tensor self)", [](Data x) { return entry_for_dim(type_of(x[0]).sizes, Scalar(0)); });
+  table.host("aten::dim(Tensor self)", [](Data x) { return type_of(x[0]).rank(); });
+  table.host("aten::numel(Tensor self)", [](Data x) { return type_of(x[0]).numel(); });
+  table.host("aten::is_contiguous(Tensor self)", [](Data x) { return type_of(x[0]).is_contiguous(); })
+      .reads_strides = true;
+  table.host("aten::is_floating_point(Tensor self)", [](Data x) { return is_floating(type_of(x[0]).dtype); });
+  table.host("prim::dtype(Tensor self)", [](Data x) { return torch_code(type_of(x[0]).dtype); });
+  // The caller picks the device, so a graph sees only one.
+  table.host("prim::device(Tensor self)", [](Data) { return std::string("cpu"); }).result = Kind::device;
+  table.host("prim::is_cuda(Tensor self)", [](Data) { return false; });
+  table.host("aten::device(str name)", [](Data x) { return x[0]; }).result = Kind::device;
+
+  table.host("aten::len(List self)", [](Data x) { return x[0].items().size(); });
+  table.host("aten::__getitem__(List self, int index)", get_item, Effect::holds);
+  table.alias("prim::TupleIndex", "aten::__getitem__");
+  table.host("aten::slice(List self, int? start=None, int? end=None, int step=1)", slice_list, Effect::holds);
+  table.host("aten::list(List self)", [](Data x) { return Datum::list(x[0].items()); }, Effect::holds);
+  table.host(
+      "aten::add(List a, List b)", [](Data x) { return extend(Datum::list(x[0].items()), x[1].items()); },
+      Effect::holds);
+  table.host(
+      "aten::append(List self, Any element)", [](Data x) { return extend(x[0], {x[1]}); }, Effect::stores);
+  table.host(
+      "aten::add_(List self, List other)", [](Data x) { return extend(x[0], x[1].items()); }, Effect::stores);
+  table.host(
+      "aten::extend(List self, List other) -> ()", [](Data x) { extend(x[0], x[1].items()); },
+      Effect::stores);
+  table.host(
+      "aten::mul(List self, int times)", [](Data x) { return repeat_list(x[0], x[1]); }, Effect::holds);
+  table.host(
+      "aten::mul(int times, List self)", [](Data x) { return repeat_list(x[1], x[0]); }, Effect::holds);
+  table.host("aten::_set_item(List self, int index, Any element)", set_item, Effect::stores);
+  table.host("aten::pop(List self, int index=-1)", pop, Effect::stores);
+  table.host("aten::__contains__(List self, Any item)", [](Data x) {
+    return std::ranges::any_of(x[0].items(), [&](const Datum& item) { return equal(item, x[1]); });
+  });
+  for (std::string_view type : {"List", "str"}) {
+    table.host(fmt::format("aten::eq({0} a, {0} b)", type), [](Data x) { return equal(x[0], x[1]); });
+    table.host(fmt::format("aten::ne({0} a, {0} b)", type), [](Data x) { return !equal(x[0], x[1]); });
+  }
+
   table.host("aten::__is__(Any a, Any b)", [](Data x) { return identical(x[0], x[1]); });
   table.host("aten::__isnot__(Any a, Any b)", [](Data x) { return !identical(x[0], x[1]); });
   table.host("prim::unchecked_cast(Any value)", [](Data x) { return x[0]; }, Effect::holds);
@@ -202,8 +196,6 @@ void add_host_objects(Registry& table) {
   // A warning is meant for the author of the Python program, and changes no result.
   table.host("aten::warn(str message, int stacklevel=2) -> ()", [](Data) {});
   table.host("prim::RaiseException(Any message, str? class_name=None) -> ()", raise_exception, Effect::acts);
-  add_host_containers(table);
-  add_model_ops(table);
 }
 
 }  // namespace braze::detail

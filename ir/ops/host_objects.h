@@ -8,8 +8,6 @@
 
 namespace braze::detail {
 
-class Registry;
-
 /// Python's `==`, for anything but tensors.
 bool equal(const Datum& a, const Datum& b);
 /// Python's `is`.
@@ -20,9 +18,5 @@ void append_text(std::string& text, std::string_view more);
 std::string text_of(const Datum& x);
 /// Refuses to make a list that holds itself, which no walk over its elements would survive.
 void require_outside(const Datum& list, const Datum& element);
-
-// Families that add_host_objects includes.
-void add_host_containers(Registry& table);
-void add_model_ops(Registry& table);
 
 }  // namespace braze::detail

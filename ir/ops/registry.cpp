@@ -39,21 +39,14 @@ std::string_view take_until(std::string_view& text, std::string_view separator) 
   return head;
 }
 
-template <class T>
-std::optional<Scalar> parse_number(std::string_view text) {
-  T value{};
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, value).ptr != end) return std::nullopt;
-  return Scalar(value);
-}
-
 Datum parse_default(std::string_view text) {
   if (text == "None") return {};
   if (text == "True" || text == "False") return Scalar(text == "True");
   if (text == "[]") return Datum::list({});
   if (text.starts_with('\'')) return std::string(text.substr(1, text.size() - 2));
-  if (const auto integer = parse_number<int64_t>(text)) return *integer;
-  if (const auto real = parse_number<double>(text)) return *real;
+  const char* end = text.data() + text.size();
+  if (int64_t integer = 0; std::from_chars(text.data(), end, integer).ptr == end) return Scalar(integer);
+  if (double real = 0; std::from_chars(text.data(), end, real).ptr == end) return Scalar(real);
   bug("cannot read the default {} in an op's signature", text);
 }
 

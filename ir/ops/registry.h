@@ -113,22 +113,32 @@ class Registry {
 // The families, one file each.
 void add_activations(Registry& table);
 void add_arithmetic(Registry& table);
+void add_attention(Registry& table);
+void add_bins(Registry& table);
 void add_comparisons(Registry& table);
 void add_conversions(Registry& table);
+void add_convolutions(Registry& table);
 void add_diagonals(Registry& table);
 void add_einsum(Registry& table);
 void add_factories(Registry& table);
 void add_gathers(Registry& table);
+void add_geometry(Registry& table);
+void add_host_containers(Registry& table);
 void add_host_numbers(Registry& table);
 void add_host_objects(Registry& table);
 void add_indexing(Registry& table);
 void add_losses(Registry& table);
+void add_model_ops(Registry& table);
 void add_movement(Registry& table);
 void add_normalisations(Registry& table);
 void add_padding(Registry& table);
+void add_patches(Registry& table);
+void add_pooling(Registry& table);
 void add_products(Registry& table);
 void add_random(Registry& table);
+void add_recurrences(Registry& table);
 void add_reductions(Registry& table);
+void add_resampling(Registry& table);
 void add_scatters(Registry& table);
 void add_views(Registry& table);
 /// Every pointwise primitive that no family has defined, and other names for pointwise ops. Comes last.

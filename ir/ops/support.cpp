@@ -16,9 +16,7 @@ bool same_layout(const Shape& sizes, const Shape& a, const Shape& b) {
 }
 
 Shape channels_last_strides(const Shape& sizes) {
-  Shape order = all_dims(std::ssize(sizes));
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return permuted(contiguous_strides(permuted(sizes, order)), inverse_permutation(order));
+  return strides_in_order(sizes, order_with(std::ssize(sizes), {1}, std::ssize(sizes) - 1));
 }
 
 TensorType broadcast_type(DType dtype, const std::vector<Expr>& operands) {
@@ -27,8 +25,7 @@ TensorType broadcast_type(DType dtype, const std::vector<Expr>& operands) {
     if (!operand.is_tensor()) continue;
     std::optional<Shape> sizes = broadcast_sizes(result.sizes, operand.sizes());
     if (!sizes)
-      fail("cannot broadcast {} with {}", to_string(TensorType{operands[0].dtype(), result.sizes}),
-           to_string(operand.type()));
+      fail("cannot broadcast {} with {}", to_string(TensorType{operands[0].dtype(), result.sizes}), operand);
     result.sizes = std::move(*sizes);
   }
   check_sizes(result.sizes);
@@ -68,19 +65,22 @@ Expr Elementwise::finish(Expr result) const {
 }
 
 void require_domain(DType dtype, int domain) {
-  const int kind = is_floating(dtype) ? floats : is_integer(dtype) ? integers : bools;
-  if (domain & kind) return;
+  if (domain & domain_of(dtype)) return;
   if (domain == floats) fail("needs a floating dtype, but got {}", text_name(dtype));
   fail("cannot compute in dtype {}", text_name(dtype));
 }
 
 void require_same_dtype(Expr a, Expr b) {
-  if (a.dtype() != b.dtype())
-    fail("needs tensors of one dtype, but got {} and {}", to_string(a.type()), to_string(b.type()));
+  if (a.dtype() != b.dtype()) fail("needs tensors of one dtype, but got {} and {}", a, b);
 }
 
 void require_rank(Expr x, int64_t rank, std::string_view name) {
-  if (x.rank() != rank) fail("needs a {}-dim tensor for {}, but got {}", rank, name, to_string(x.type()));
+  if (x.rank() != rank) fail("needs a {}-dim tensor for {}, but got {}", rank, name, x);
+}
+
+Expr floating_input(Expr x) {
+  require_domain(x.dtype(), floats);
+  return widened(x);
 }
 
 Expr element(Expr value, DType dtype) {
@@ -122,10 +122,59 @@ Expr log_sigmoid(Expr x) {
   return where(negative, x, 0) - log1p(exp(where(negative, x, -x)));
 }
 
+// A mean that is summed in floating point is off by a few units in its last place, and a normalisation
+// divides that error by a deviation which may be no larger. So the first pass over the elements gives only a
+// pivot near the mean. The second sums their distances from the pivot beside the squares of those, and the
+// mean distance corrects both the mean and the variance. This is the corrected two-pass algorithm.
+Moments::Moments(Expr x, const Shape& dims) {
+  for (const int64_t dim : dims) count_ *= x.size(dim);
+  // Dividing first keeps the sum of large elements finite.
+  const Expr share = parameter_like(x, 1 / static_cast<double>(count_));
+  const Expr pivot = detach(sum(x * share, dims, true));
+
+  // A power of two keeps the square of a large pivot's own error finite.
+  const bool is_double = x.dtype() == DType::f64;
+  const double shrinking = is_double ? 0x1p-600 : 0x1p-64;
+  const Expr is_large = abs(pivot) > (is_double ? 0x1p400 : 0x1p40);
+  const auto if_large = [&](double factor) {
+    return where(is_large, x.builder().literal(factor, x.dtype()), 1);
+  };
+  const Expr distance = (x - pivot) * if_large(shrinking), growth = if_large(1 / shrinking);
+  const Expr drift = sum(distance, dims, true) * share;
+  const Expr spread = sum(square(distance), dims, true) * share - square(drift);
+
+  mean = with_gradient(where(isinf(pivot), pivot, pivot + drift * growth), detail::mean(x, dims, true));
+  // A lone element's two gradients cancel, but only after rounding away those of its other uses.
+  centred = count_ == 1 ? with_gradient(x - mean, x * 0) : x - mean;
+  // Rounding may leave 128 units in the last place of a difference's terms where it should be 0.
+  const Expr are_equal = spread <= (is_double ? 0x1p-45 : 0x1p-16) * square(drift);
+  mean_square_ =
+      with_gradient(where(are_equal, 0, spread * growth * growth), detail::mean(square(centred), dims, true));
+}
+
+Expr Moments::variance(double correction) const {
+  if (correction == 0) return mean_square_;
+  const auto count = static_cast<double>(count_);
+  return mean_square_ * parameter_like(mean, count / std::max(0.0, count - correction));
+}
+
 Shape reduced_dims(Expr x, const std::optional<Shape>& dims) {
   Shape wrapped = dims ? wrap_dims(*dims, x.rank()) : Shape();
   std::ranges::sort(wrapped);
   return wrapped.empty() || x.rank() == 0 ? all_dims(x.rank()) : wrapped;
+}
+
+Shape for_each_axis(const Shape& values, int64_t axes, std::string_view name) {
+  if (values.size() == 1) return Shape(axes, values[0]);
+  if (std::ssize(values) != axes)
+    fail("needs 1 or {} values for {}, but got {}", axes, name, to_string(values));
+  return values;
+}
+
+Shape outermost_first(const Shape& strides) {
+  Shape order = all_dims(std::ssize(strides));
+  std::ranges::sort(order, {}, [&](int64_t dim) { return std::pair(-strides[dim], dim); });
+  return order;
 }
 
 Expr laid_out(Expr x, const Shape& strides) {
@@ -152,8 +201,7 @@ bool has_channels_last(const TensorType& x) {
 Shape strides_in_format(const TensorType& x, std::optional<int64_t> memory_format) {
   const int64_t format = memory_format.value_or(preserve_format);
   if (format == contiguous_format) return contiguous_strides(x.sizes);
-  if (format == preserve_format)
-    return is_dense(x.sizes, x.strides) ? x.strides : strides_like(x.sizes, {x.strides});
+  if (format == preserve_format) return dense_strides(x);
   if (format != channels_last && format != channels_last_3d) fail("{} is not a memory format", format);
   const int64_t rank = format == channels_last ? 4 : 5;
   if (x.rank() != rank) fail("needs a {}-dim tensor to put channels last, but got {}", rank, to_string(x));
@@ -197,10 +245,8 @@ TensorType requested_type(const Args& args, std::optional<DType> fallback) {
 
 Expr per_channel(Expr values, Expr x) {
   if (values.rank() != 1 || x.rank() < 2 || values.numel() != x.size(1))
-    fail("needs one value for each channel of {}, but got {}", to_string(x.type()), to_string(values.type()));
-  Shape sizes(x.rank(), 1);
-  sizes[1] = x.size(1);
-  return reshape(values, sizes);
+    fail("needs one value for each channel of {}, but got {}", x, values);
+  return along(values, 1, x.rank());
 }
 
 }  // namespace braze::detail

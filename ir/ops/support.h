@@ -1,13 +1,15 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <vector>
 
-#include "ir/ops/args.h"
+#include "ir/ops/builder/indexing.h"
 #include "ir/ops/builder/math.h"
 #include "ir/ops/builder/structure.h"
+#include "ir/ops/registry.h"
 
-// What the definitions of several families share.
+// What the families of tensor ops are written in: the builder, the registry, and the helpers that they share.
 
 namespace braze::detail {
 
@@ -29,13 +31,27 @@ class Elementwise {
   TensorType result_;
 };
 
+/// Calls an op of one result by name, on Exprs, numbers and Shapes.
+template <class... Rest>
+Expr call(std::string_view name, Expr first, const Rest&... rest) {
+  [[maybe_unused]] const auto lift = [&]<class T>(const T& x) {
+    if constexpr (std::is_same_v<T, Expr>)
+      return x;
+    else
+      return first.builder().constant(x);
+  };
+  return call(first.builder(), name, std::array{first, lift(rest)...});
+}
+
 /// Throws an Error unless `dtype` is in `domain`.
 void require_domain(DType dtype, int domain);
 void require_same_dtype(Expr a, Expr b);
 void require_rank(Expr x, int64_t rank, std::string_view name);
 
-/// `x` in the dtype that arithmetic on it is done in.
-inline Expr widened(Expr x) { return cast(x, compute_dtype(x.dtype())); }
+/// `x`, which must be floating, in the dtype that arithmetic on it is done in.
+Expr floating_input(Expr x);
+/// The dtype in which PyTorch sums or multiplies the elements of `x`.
+inline DType total_dtype(Expr x) { return is_floating(x.dtype()) ? x.dtype() : DType::i64; }
 /// `x`, cast if a dtype is given.
 inline Expr cast_if(Expr x, std::optional<DType> dtype) { return dtype ? cast(x, *dtype) : x; }
 /// A number or 0-dim tensor as an element of `dtype`. Refuses a constant that an integer dtype cannot hold.
@@ -45,6 +61,14 @@ Expr element(Expr value, DType dtype);
 /// then needs another plan, but no other kernel.
 inline Expr parameter_like(Expr x, double value) {
   return x.builder().parameter(value, compute_dtype(x.dtype()));
+}
+
+/// A constant whose element at each row-major position is `element(position)`.
+template <class Element>
+Expr tabulate(Builder& builder, DType dtype, const Shape& sizes, const Element& element) {
+  HostTensor table(dtype, sizes);
+  for (int64_t i = 0, count = numel(sizes); i < count; ++i) table.set(i, element(i));
+  return builder.literal(std::move(table));
 }
 
 /// Whether `x` is a constant that equals `value`.
@@ -62,8 +86,28 @@ inline Expr leaky_relu(Expr x, Expr slope) { return where(x > 0, x, x * slope); 
 /// log(sigmoid(x)), without overflow.
 Expr log_sigmoid(Expr x);
 
+/// A tensor's mean and its distance from it, over some dimensions, which are kept. Where all the elements are
+/// equal, the mean is exactly that value, and the distances and the variance are exactly 0.
+class Moments {
+ public:
+  /// `x` is of a floating compute dtype.
+  Moments(Expr x, const Shape& dims);
+  /// The sum of squared distances, over the count less `correction`.
+  Expr variance(double correction = 0) const;
+
+  Expr mean, centred;
+
+ private:
+  Expr mean_square_;  ///< Of the distances.
+  int64_t count_ = 1;
+};
+
 /// The dimensions that a reduction's `dim` names, wrapped and sorted: all of them for None or an empty list.
 Shape reduced_dims(Expr x, const std::optional<Shape>& dims);
+/// One value for each of `axes` spatial dimensions; a single one stands for all.
+Shape for_each_axis(const Shape& values, int64_t axes, std::string_view name);
+/// The dimensions in the order of their strides, the largest first.
+Shape outermost_first(const Shape& strides);
 
 /// `x` with these dense strides; a copy unless it has them.
 Expr laid_out(Expr x, const Shape& strides);

@@ -1,11 +1,12 @@
 #include "ir/ops/table.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <tuple>
 #include <unordered_map>
 
 #include "ir/base/spelling.h"
-#include "ir/ops/families/layers.h"
 #include "ir/ops/registry.h"
 
 namespace braze::detail {
@@ -16,11 +17,13 @@ using Types = std::span<const Type* const>;
 std::vector<OpRow> collect_rows() {
   Registry table;
   for (auto* add_family :
-       {add_host_numbers, add_host_objects,   add_arithmetic, add_comparisons, add_activations,
-        add_conversions,  add_factories,      add_random,     add_views,       add_movement,
-        add_reductions,   add_normalisations, add_products,   add_losses,      add_gathers,
-        add_diagonals,    add_padding,        add_indexing,   add_scatters,    add_einsum,
-        add_layers,       add_primitives})
+       {add_host_numbers, add_host_objects, add_host_containers, add_model_ops,      add_arithmetic,
+        add_comparisons,  add_activations,  add_conversions,     add_factories,      add_random,
+        add_views,        add_movement,     add_reductions,      add_normalisations, add_products,
+        add_losses,       add_gathers,      add_diagonals,       add_padding,        add_indexing,
+        add_scatters,     add_einsum,       add_convolutions,    add_pooling,        add_resampling,
+        add_attention,    add_recurrences,  add_patches,         add_geometry,       add_bins,
+        add_primitives})
     add_family(table);
   return table.take();
 }
@@ -110,15 +113,12 @@ bool has_out_form(const Overload& overload) {
 [[noreturn]] void no_overload(const Node& node, Types arguments) {
   const std::span<const Overload> overloads = overloads_named(node.kind);
   if (overloads.empty()) unknown_op(node);
-  std::string given;
-  for (const Type* type : arguments) {
-    if (!given.empty()) given += ", ";
-    given += type->is_complete() ? to_string(type->tensor) : to_string(*type);
-  }
-  std::string signatures;
-  for (const Overload& overload : overloads)
-    signatures += (signatures.empty() ? "" : " or ") + overload.row->signature;
-  fail_at(node.location, "{} cannot take ({}); it takes {}", node.kind, given, signatures);
+  std::vector<std::string> given, signatures;
+  for (const Type* type : arguments)
+    given.push_back(type->is_complete() ? to_string(type->tensor) : to_string(*type));
+  for (const Overload& overload : overloads) signatures.push_back(overload.row->signature);
+  fail_at(node.location, "{} cannot take ({}); it takes {}", node.kind, fmt::join(given, ", "),
+          fmt::join(signatures, " or "));
 }
 
 }  // namespace

@@ -52,10 +52,8 @@ Expr multiply_groups(Expr matrices, Expr columns) {
   const int64_t batch = columns.size(0), count = batch * columns.size(1);
   const int64_t m = matrices.size(1), k = matrices.size(2);
   // Depthwise: a product of single rows is a reduction, and needs no patches in memory.
-  if (m == 1) {
-    const DType wide = compute_dtype(columns.dtype());
-    return cast(sum(cast(transpose(matrices, 1, 2), wide) * cast(columns, wide), {2}, true), columns.dtype());
-  }
+  if (m == 1)
+    return cast(sum(widened(transpose(matrices, 1, 2)) * widened(columns), {2}, true), columns.dtype());
   const Expr left = reshape(expand(matrices, {batch, columns.size(1), m, k}), {count, m, k});
   return matmul(left, reshape(columns, {count, k, columns.size(3)}));
 }
@@ -73,9 +71,9 @@ Expr tiles(Expr x, Expr weight, int64_t groups, const Shape& result) {
   const int64_t axes = x.rank() - 2, channels = x.size(1) / groups;
   const Expr matrices = transpose(reshape(weight, {groups, channels, weight.numel() / x.size(1)}), 1, 2);
   const Expr columns = reshape(x, {x.size(0), groups, channels, x.numel() / x.size(0) / x.size(1)});
-  Shape sizes = {result[0], result[1]}, order = {0, 1};
-  sizes.insert(sizes.end(), weight.sizes().begin() + 2, weight.sizes().end());
-  sizes.insert(sizes.end(), x.sizes().begin() + 2, x.sizes().end());
+  const Shape sizes =
+      joined(spliced(weight.sizes(), 0, 2, {result[0], result[1]}), spliced(x.sizes(), 0, 2, {}));
+  Shape order = {0, 1};
   for (int64_t i = 0; i < axes; ++i) order.insert(order.end(), {2 + axes + i, 2 + i});
   return reshape(permute(reshape(multiply_groups(matrices, columns), sizes), order), result);
 }
@@ -138,7 +136,7 @@ Shape ConvolutionShape::result_sizes(const Shape& x, const Shape& weight) const 
 
 Expr convolution(Expr x, Expr weight, const ConvolutionShape& shape) {
   if (x.dtype() != weight.dtype() || x.dtype() == DType::boolean)
-    fail("cannot convolve {} with {}", to_string(x.type()), to_string(weight.type()));
+    fail("cannot convolve {} with {}", x, weight);
   const Shape sizes = shape.result_sizes(x.sizes(), weight.sizes());
   if (x.numel() == 0 || weight.numel() == 0) return full(x.builder(), sizes, 0, x.dtype());
   if (!is_floating(x.dtype())) return convolution_as_product(x, weight, shape);
@@ -182,18 +180,16 @@ Expr convolution_weight_gradient(Expr grad, Expr x, Expr weight, const Convoluti
   const Expr columns = patches(x, weight.sizes(), grad.sizes(), forward);
   const int64_t batch = x.size(0), groups = shape.groups, points = columns.size(3);
   const Expr rows = reshape(grad, {batch, groups, grad.size(1) / groups, points});
-  const auto joined = [&](Expr m) {
+  const auto across_batch = [&](Expr m) {
     return reshape(permute(m, {1, 2, 0, 3}), {groups, m.size(2), batch * points});
   };
-  const Expr left = joined(rows), right = transpose(joined(columns), 1, 2);
+  const Expr left = across_batch(rows), right = transpose(across_batch(columns), 1, 2);
   return reshape(matmul(left, right), weight.sizes());
 }
 
-Shape blocked_sizes(Shape sizes, int64_t dim, int64_t block) {
+Shape blocked_sizes(const Shape& sizes, int64_t dim, int64_t block) {
   if (block < 1 || sizes[dim] % block != 0) fail("cannot put {} channels in blocks of {}", sizes[dim], block);
-  sizes[dim] /= block;
-  sizes.push_back(block);
-  return sizes;
+  return joined(with_size(sizes, dim, sizes[dim] / block), {block});
 }
 
 Shape unblocked_sizes(Shape sizes, int64_t dim) {
@@ -204,17 +200,15 @@ Shape unblocked_sizes(Shape sizes, int64_t dim) {
 }
 
 Expr blocked(Expr x, int64_t dim, int64_t block) {
-  Shape split = blocked_sizes(x.sizes(), dim, block), order = all_dims(x.rank() + 1);
+  const Shape split = blocked_sizes(x.sizes(), dim, block),
+              order = order_with(x.rank() + 1, {dim + 1}, x.rank());
   if (block == 1) return regrouped(x, split);
-  std::rotate(order.begin() + dim + 1, order.begin() + dim + 2, order.end());
   return permute(regrouped(x, permuted(split, inverse_permutation(order))), order);
 }
 
 Expr unblocked(Expr x, int64_t dim) {
   const Shape sizes = unblocked_sizes(x.sizes(), dim);
-  Shape order = all_dims(x.rank());
-  if (x.size(-1) > 1) std::rotate(order.begin() + dim + 1, order.end() - 1, order.end());
-  return regrouped(permute(x, order), sizes);
+  return regrouped(x.size(-1) > 1 ? permute(x, order_with(x.rank(), {x.rank() - 1}, dim + 1)) : x, sizes);
 }
 
 TensorType convolution_type(const Node& node) {

@@ -43,9 +43,9 @@ Expr convolution_weight_gradient(Expr grad, Expr x, Expr weight, const Convoluti
 // spatial..., block]. So a block of 1 is PyTorch's layout, and one of all the channels is channels last.
 
 /// `sizes` with dimension `dim` in blocks, and the reverse.
-Shape blocked_sizes(Shape sizes, int64_t dim, int64_t block);
+Shape blocked_sizes(const Shape& sizes, int64_t dim, int64_t block);
 Shape unblocked_sizes(Shape sizes, int64_t dim);
-/// The views that go with those. The strides in their types mean nothing.
+/// Views of `x` at blocked_sizes and at unblocked_sizes. The strides in their types mean nothing.
 Expr blocked(Expr x, int64_t dim, int64_t block);
 Expr unblocked(Expr x, int64_t dim);
 

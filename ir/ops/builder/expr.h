@@ -120,3 +120,12 @@ class Builder {
 };
 
 }  // namespace braze::detail
+
+/// A message shows a tensor by its type: `Float(2, 3)`.
+template <>
+struct fmt::formatter<braze::detail::Expr> {
+  static constexpr auto parse(format_parse_context& context) { return context.begin(); }
+  static auto format(braze::detail::Expr x, format_context& context) {
+    return fmt::format_to(context.out(), "{}", to_string(x.type()));
+  }
+};

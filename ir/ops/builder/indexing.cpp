@@ -12,24 +12,23 @@ namespace {
 struct Indexing {
   Indexing(Expr x, const std::vector<Expr>& indices, const Shape& given) {
     if (x.rank() == 0 || indices.empty() || indices.size() != given.size())
-      fail("needs an index for each of the dimensions {} of {}", to_string(given), to_string(x.type()));
+      fail("needs an index for each of the dimensions {} of {}", to_string(given), x);
     const Shape wrapped = wrap_dims(given, x.rank());
     dims = wrapped;
     std::sort(dims.begin(), dims.end());
     std::vector<Shape> sizes;
     for (const int64_t dim : dims) {
       const Expr index = indices[std::find(wrapped.begin(), wrapped.end(), dim) - wrapped.begin()];
-      if (index.dtype() != DType::i64 || index.rank() != x.rank())
-        fail("cannot index {} with {}", to_string(x.type()), to_string(index.type()));
+      if (index.dtype() != DType::i64 || index.rank() != x.rank()) fail("cannot index {} with {}", x, index);
       sizes.push_back(index.sizes());
       inputs.push_back(index.value());
     }
     const std::optional<Shape> spanned = indexed_sizes(x.sizes(), sizes, dims);
-    if (!spanned) fail("cannot broadcast the indices with each other and with {}", to_string(x.type()));
+    if (!spanned) fail("cannot broadcast the indices with each other and with {}", x);
     points = *spanned;
     check_sizes(points);
     if (numel(points) > 0 && x.numel() == 0)
-      fail("has an index that is out of range for {}, which has no elements", to_string(x.type()));
+      fail("has an index that is out of range for {}, which has no elements", x);
     inputs.push_back(x.builder().constant(dims).value());
   }
 
@@ -39,19 +38,17 @@ struct Indexing {
 
 Expr write_through(Prim prim, Expr x, Expr source, const std::vector<Expr>& indices, const Shape& dims) {
   Indexing indexing(x, indices, dims);
-  if (source.dtype() != x.dtype())
-    fail("cannot write {} to {}", to_string(source.type()), to_string(x.type()));
+  if (source.dtype() != x.dtype()) fail("cannot write {} to {}", source, x);
   source = expand(source, indexing.points);
   if (source.numel() == 0) return clone(x);
   indexing.inputs.insert(indexing.inputs.begin(), {x.value(), source.value()});
-  Shape strides = is_dense(x.sizes(), x.strides()) ? x.strides() : strides_like(x.sizes(), {x.strides()});
-  return x.builder().primitive(prim, indexing.inputs, {x.dtype(), x.sizes(), std::move(strides)});
+  return x.builder().primitive(prim, indexing.inputs, {x.dtype(), x.sizes(), dense_strides(x.type())});
 }
 
 }  // namespace
 
 Expr checked_index(Expr index, Expr x, int64_t dim, bool from_end, std::string_view op) {
-  if (!is_integer(index.dtype())) fail("needs integer indices, but got {}", to_string(index.type()));
+  if (!is_integer(index.dtype())) fail("needs integer indices, but got {}", index);
   dim = wrap_dim(dim, x.rank());
   index = cast(index, DType::i64);
   const Expr size = x.builder().count(x, {dim});
@@ -86,9 +83,7 @@ Expr scatter_add(Expr x, Expr source, const std::vector<Expr>& indices, const Sh
 
 Expr scatter_windows(const Node& view, Expr x, Expr windows, bool adds) {
   const int64_t dim = view.int_argument(1);
-  Shape order = all_dims(windows.rank());
-  std::rotate(order.begin() + dim + 1, order.end() - 1, order.end());
-  const Expr source = permute(windows, order);
+  const Expr source = permute(windows, order_with(windows.rank(), {windows.rank() - 1}, dim + 1));
   const Expr index = positions(source, dim) * view.int_argument(3) + positions(source, dim + 1);
   const Prim prim = adds ? Prim::scatter_add : Prim::scatter;
   return squeeze(write_through(prim, unsqueeze(x, dim + 1), source, {index}, {dim}), {dim + 1});

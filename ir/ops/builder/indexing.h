@@ -7,16 +7,17 @@
 
 #include "ir/ops/builder/expr.h"
 
-// Reading and writing through indices, and running sums, on Expr. ir/graph/primitive.h says which element an
-// index means. Here `dims` may come in any order and count from the end, and there is an index for each: an
-// i64 tensor of the rank of `x`, known to be in range. Bad arguments throw an Error without a location.
+// Reading and writing through indices, and running sums, on Expr. ir/graph/primitive_rows.def says which
+// element an index means. Here `dims` may come in any order and count from the end, and there is an index for
+// each: an i64 tensor of the rank of `x`, known to be in range. Bad arguments throw an Error without a
+// location.
 
 namespace braze::detail {
 
 /// An integer `index` as an i64 that is safe for dimension `dim` of `x`. If `from_end`, a negative one counts
 /// from the end. One out of range becomes 0, with a fault that names `op`.
 Expr checked_index(Expr index, Expr x, int64_t dim, bool from_end, std::string_view op);
-/// Whether this is such a check. Unlike others, it runs for every element, whether that is used or not.
+/// Whether `node` is a check that runs for every element, used or not, as that of checked_index does.
 bool is_required_check(const Node& node);
 
 /// The elements of `x` that the indices mean, as a contiguous tensor.

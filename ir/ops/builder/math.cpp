@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "ir/ops/builder/custom.h"
+#include "ir/ops/builder/structure.h"
 
 namespace braze::detail {
 namespace {
-
-int category(DType dtype) { return is_floating(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
 
 bool is_tensor(const ExprOrNumber& x) { return x.expr.is_tensor(); }
 bool has_dimensions(const ExprOrNumber& x) { return is_tensor(x) && x.expr.rank() > 0; }
@@ -38,7 +37,7 @@ Shape common_sizes(std::span<const ExprOrNumber> operands) {
     }
     for (const ExprOrNumber& earlier : operands.first(i))
       if (has_dimensions(earlier) && !broadcast_sizes(earlier.expr.sizes(), type.sizes))
-        fail("cannot broadcast {} with {}", to_string(earlier.expr.type()), to_string(type));
+        fail("cannot broadcast {} with {}", earlier.expr, to_string(type));
   }
   check_sizes(sizes);
   return sizes;
@@ -59,7 +58,7 @@ Expr emit_pointwise(Builder& builder, Pointwise op, const std::vector<SsaValue*>
 }
 
 /// The op that does the work of `op` on bools.
-Pointwise logical_twin(Pointwise op) {
+Pointwise on_bools(Pointwise op) {
   if (op == Pointwise::add || op == Pointwise::maximum) return Pointwise::bit_or;
   if (op == Pointwise::mul || op == Pointwise::minimum) return Pointwise::bit_and;
   return op;
@@ -87,7 +86,7 @@ DType result_dtype(std::span<const ExprOrNumber> operands) {
   }
   std::optional<DType> result;
   for (const auto& dtype : ranks)
-    if (dtype && (!result || category(*dtype) > category(*result))) result = dtype;
+    if (dtype && (!result || domain_of(*dtype) > domain_of(*result))) result = dtype;
   return result.value();
 }
 
@@ -101,7 +100,7 @@ Shape elementwise_strides(std::span<const ExprOrNumber> operands, const Shape& s
            is_contiguous(permuted(sizes, pixels_first), permuted(x.expr.strides(), pixels_first));
   };
   if (sizes.size() == 4 && std::ranges::all_of(operands, is_image))
-    return permuted(contiguous_strides(permuted(sizes, pixels_first)), inverse_permutation(pixels_first));
+    return strides_in_order(sizes, pixels_first);
   std::vector<Shape> layouts;
   for (const ExprOrNumber& x : operands)
     if (has_dimensions(x)) layouts.push_back(broadcast_strides(x.expr.sizes(), x.expr.strides(), sizes));
@@ -130,7 +129,7 @@ Expr apply(Pointwise op, std::span<const ExprOrNumber> operands) {
   if (promotion == Promotion::floating && !is_floating(dtype)) dtype = builder.default_dtype;
   // Arithmetic on numbers alone is Python's.
   if (is_floating(dtype) && std::none_of(operands.begin(), operands.end(), is_tensor)) dtype = DType::f64;
-  if (dtype == DType::boolean) op = logical_twin(op);
+  if (dtype == DType::boolean) op = on_bools(op);
   if (dtype == DType::boolean && promotion == Promotion::compare && !row(op).accepts(dtype))
     dtype = DType::u8;
   if (!row(op).accepts(dtype) || (op == Pointwise::philox && dtype != DType::i64))
@@ -146,8 +145,6 @@ Expr apply(Pointwise op, std::span<const ExprOrNumber> operands) {
   const Expr result = emit_pointwise(builder, op, inputs, std::move(type));
   return promotion == Promotion::compare ? result : cast(result, dtype);
 }
-
-Expr apply(Pointwise op, const ExprOrNumber& x) { return apply(op, std::span(&x, 1)); }
 
 Expr apply(Pointwise op, const ExprOrNumber& a, const ExprOrNumber& b) {
   const ExprOrNumber operands[] = {a, b};

@@ -21,10 +21,12 @@ Shape elementwise_strides(std::span<const ExprOrNumber> operands, const Shape& s
 /// `x` as a tensor of `dtype`; `x` itself if it is one already. Numbers become 0-dim tensors.
 Expr cast(Expr x, DType dtype);
 Expr cast(Builder& builder, const ExprOrNumber& x, DType dtype);
+/// `x` in the dtype that arithmetic on it is done in.
+inline Expr widened(Expr x) { return cast(x, compute_dtype(x.dtype())); }
 
 /// Any row of the pointwise table whose promotion is not special.
 Expr apply(Pointwise op, std::span<const ExprOrNumber> operands);
-Expr apply(Pointwise op, const ExprOrNumber& x);
+inline Expr apply(Pointwise op, const ExprOrNumber& x) { return apply(op, std::span(&x, 1)); }
 Expr apply(Pointwise op, const ExprOrNumber& a, const ExprOrNumber& b);
 
 /// `condition` must be bool.
@@ -71,6 +73,8 @@ inline Expr tanh(Expr x) { return apply(Pointwise::tanh, x); }
 inline Expr erf(Expr x) { return apply(Pointwise::erf, x); }
 inline Expr sigmoid(Expr x) { return apply(Pointwise::sigmoid, x); }
 inline Expr isnan(Expr x) { return x != x; }
+/// 0 at 0 and at NaN.
+inline Expr sign(Expr x) { return cast(x > 0, x.dtype()) - cast(x < 0, x.dtype()); }
 inline Expr pow(const ExprOrNumber& a, const ExprOrNumber& b) { return apply(Pointwise::pow, a, b); }
 inline Expr fmod(const ExprOrNumber& a, const ExprOrNumber& b) { return apply(Pointwise::fmod, a, b); }
 inline Expr copysign(const ExprOrNumber& a, const ExprOrNumber& b) {

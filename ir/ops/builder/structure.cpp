@@ -16,18 +16,8 @@ Expr view(Prim prim, Expr x, const Arguments&... arguments) {
   const Expr result =
       x.builder().primitive(prim, {x.value(), argument(x, arguments)...}, {x.dtype(), {}, {}});
   Window window = view_window(*result.value()->node(), {x.sizes(), x.strides()}).value();
-  result.value()->type.tensor.sizes = std::move(window.sizes);
-  result.value()->type.tensor.strides = std::move(window.strides);
+  result.value()->type.tensor = {x.dtype(), std::move(window.sizes), std::move(window.strides)};
   return result;
-}
-
-Shape with_size(Shape sizes, int64_t dim, int64_t size) {
-  sizes[dim] = size;
-  return sizes;
-}
-
-Shape dense_strides(Expr x) {
-  return is_dense(x.sizes(), x.strides()) ? x.strides() : strides_like(x.sizes(), {x.strides()});
 }
 
 int64_t real_dim(Expr x, int64_t dim) {
@@ -51,12 +41,41 @@ DType accumulator(Reduction reduction, DType dtype) {
 
 /// `rows`, whose length along `dim` is `step` times that of `part`, with `part` at `phase` in every step.
 Expr interleave(Expr rows, Expr part, int64_t dim, int64_t phase, int64_t step) {
-  Shape split = with_size(rows.sizes(), dim, part.size(dim));
-  split.insert(split.begin() + dim + 1, step);
-  return reshape(slice_scatter(reshape(rows, split), unsqueeze(part, dim + 1), dim + 1, phase), rows.sizes());
+  const Expr split = unflatten(rows, dim, {part.size(dim), step});
+  return reshape(slice_scatter(split, unsqueeze(part, dim + 1), dim + 1, phase), rows.sizes());
 }
 
 }  // namespace
+
+Shape joined(Shape a, const Shape& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
+}
+
+Shape spliced(Shape sizes, int64_t first, int64_t count, const Shape& middle) {
+  sizes.insert(sizes.erase(sizes.begin() + first, sizes.begin() + first + count), middle.begin(),
+               middle.end());
+  return sizes;
+}
+
+Shape with_size(Shape sizes, int64_t dim, int64_t size) {
+  sizes[dim] = size;
+  return sizes;
+}
+
+Shape order_with(int64_t rank, const Shape& dims, int64_t position) {
+  Shape others = all_dims(rank);
+  for (const int64_t dim : dims) std::erase(others, dim);
+  return spliced(std::move(others), position, 0, dims);
+}
+
+Shape strides_in_order(const Shape& sizes, const Shape& order) {
+  return permuted(contiguous_strides(permuted(sizes, order)), inverse_permutation(order));
+}
+
+Shape dense_strides(const TensorType& x) {
+  return is_dense(x.sizes, x.strides) ? x.strides : strides_like(x.sizes, {x.strides});
+}
 
 Expr full(Builder& builder, const Shape& sizes, const ExprOrNumber& value, DType dtype) {
   return expand(cast(builder, value, dtype), sizes);
@@ -70,9 +89,8 @@ Expr iota(Builder& builder, int64_t n) {
 }
 
 Expr positions(Expr x, int64_t dim) {
-  Shape sizes(x.rank(), 1);
-  if (x.rank() > 0) sizes[wrap_dim(dim, x.rank())] = x.size(dim);
-  return reshape(iota(x.builder(), x.size(dim)), sizes);
+  const Expr index = iota(x.builder(), x.size(dim));
+  return x.rank() == 0 ? reshape(index, {}) : along(index, wrap_dim(dim, x.rank()), x.rank());
 }
 
 Expr random_bits(Builder& builder, const Shape& sizes) {
@@ -82,7 +100,7 @@ Expr random_bits(Builder& builder, const Shape& sizes) {
 }
 
 Expr permute(Expr x, const Shape& dims) {
-  if (dims.size() != x.rank()) fail("cannot order {} as {}", to_string(x.type()), to_string(dims));
+  if (dims.size() != x.rank()) fail("cannot order {} as {}", x, to_string(dims));
   const Shape order = wrap_dims(dims, x.rank());
   return order == all_dims(x.rank()) ? x : view(Prim::permute, x, order);
 }
@@ -99,15 +117,14 @@ Expr transpose(Expr x, int64_t a, int64_t b) {
 Expr reshape(Expr x, const Shape& sizes) {
   if (sizes == x.sizes()) return x;
   check_sizes(sizes);
-  if (numel(sizes) != x.numel()) fail("cannot reshape {} to {}", to_string(x.type()), to_string(sizes));
+  if (numel(sizes) != x.numel()) fail("cannot reshape {} to {}", x, to_string(sizes));
   return view(Prim::reshape, view_strides(x.sizes(), x.strides(), sizes) ? x : contiguous(x), sizes);
 }
 
 Expr expand(Expr x, const Shape& sizes) {
   if (sizes == x.sizes()) return x;
   check_sizes(sizes);
-  if (broadcast_sizes(x.sizes(), sizes) != sizes)
-    fail("cannot expand {} to {}", to_string(x.type()), to_string(sizes));
+  if (broadcast_sizes(x.sizes(), sizes) != sizes) fail("cannot expand {} to {}", x, to_string(sizes));
   return view(Prim::expand, x, sizes);
 }
 
@@ -127,16 +144,13 @@ Expr slice(Expr x, int64_t dim, int64_t start, int64_t end, int64_t step) {
 Expr select(Expr x, int64_t dim, int64_t index) {
   dim = real_dim(x, dim);
   const int64_t size = x.size(dim);
-  if (index < -size || index >= size)
-    fail("index {} is out of range for dimension {} of {}", index, dim, to_string(x.type()));
+  if (index < -size || index >= size) fail("index {} is out of range for dimension {} of {}", index, dim, x);
   if (index < 0) index += size;
   return squeeze(slice(x, dim, index, index + 1), {dim});
 }
 
 Expr unsqueeze(Expr x, int64_t dim) {
-  Shape sizes = x.sizes();
-  sizes.insert(sizes.begin() + wrap_dim(dim, x.rank() + 1), 1);
-  return reshape(x, sizes);
+  return reshape(x, spliced(x.sizes(), wrap_dim(dim, x.rank() + 1), 0, {1}));
 }
 
 Expr squeeze(Expr x, const Shape& dims) {
@@ -148,23 +162,20 @@ Expr squeeze(Expr x, const Shape& dims) {
 }
 
 Expr main_diagonal(Expr x) {
-  if (x.rank() < 2 || x.size(-2) != x.size(-1))
-    fail("needs square matrices, but got {}", to_string(x.type()));
+  if (x.rank() < 2 || x.size(-2) != x.size(-1)) fail("needs square matrices, but got {}", x);
   return view(Prim::diagonal, x, int64_t{0}, int64_t{-2}, int64_t{-1});
 }
 
 Expr unfold(Expr x, int64_t dim, int64_t size, int64_t step) {
   if (x.rank() == 0 || size < 1 || size > x.size(dim) || step < 1)
-    fail("cannot take windows of {} every {} along dimension {} of {}", size, step, dim, to_string(x.type()));
+    fail("cannot take windows of {} every {} along dimension {} of {}", size, step, dim, x);
   dim = wrap_dim(dim, x.rank());
   const int64_t count = (x.size(dim) - size) / step + 1;
-  Shape sizes = with_size(x.sizes(), dim, count);
-  sizes.insert(sizes.begin() + dim + 1, size);
+  const Shape sizes = spliced(x.sizes(), dim, 1, {count, size});
   check_sizes(sizes);
   if (count > 1 && size > 1 && step != size) return view(Prim::unfold, x, dim, size, step);
   // These windows are a slice with one dimension split, which has a cheaper gradient.
-  Shape order = all_dims(x.rank() + 1);
-  std::rotate(order.begin() + dim + 1, order.begin() + dim + 2, order.end());
+  const Shape order = order_with(x.rank() + 1, {dim + 1}, x.rank());
   return permute(reshape(slice(x, dim, 0, (count - 1) * step + size, size == 1 ? step : 1), sizes), order);
 }
 
@@ -174,7 +185,7 @@ Expr flip(Expr x, const Shape& dims) {
   const Shape sorted = sorted_dims(x, dims);
   if (sorted.empty()) return clone(x);
   return x.builder().primitive(Prim::flip, {x.value(), argument(x, sorted)},
-                               {x.dtype(), x.sizes(), dense_strides(x)});
+                               {x.dtype(), x.sizes(), dense_strides(x.type())});
 }
 
 Expr cat(const std::vector<Expr>& pieces, int64_t dim) {
@@ -186,7 +197,7 @@ Expr cat(const std::vector<Expr>& pieces, int64_t dim) {
   for (const Expr& piece : pieces) {
     if (piece.dtype() != first.dtype() || piece.rank() != first.rank() ||
         with_size(piece.sizes(), dim, sizes[dim]) != sizes)
-      fail("cannot join {} and {} along dimension {}", to_string(first.type()), to_string(piece.type()), dim);
+      fail("cannot join {} and {} along dimension {}", first, piece, dim);
     sizes[dim] += piece.size(dim);
     check_sizes(sizes);
     if (piece.size(dim) > 0) inputs.push_back(piece.value());
@@ -197,7 +208,7 @@ Expr cat(const std::vector<Expr>& pieces, int64_t dim) {
   return first.builder().primitive(Prim::cat, inputs, TensorType::contiguous(first.dtype(), sizes));
 }
 
-Expr clone(Expr x) { return clone(x, dense_strides(x)); }
+Expr clone(Expr x) { return clone(x, dense_strides(x.type())); }
 
 Expr clone(Expr x, Shape strides) {
   return x.builder().primitive(Prim::clone, {x.value()}, {x.dtype(), x.sizes(), std::move(strides)});
@@ -227,9 +238,9 @@ Expr diagonal_scatter(Expr base, Expr part) {
 
 Expr with_gradient(Expr value, Expr surrogate) {
   if (value.dtype() != surrogate.dtype() || value.sizes() != surrogate.sizes())
-    fail("cannot give {} the gradient of {}", to_string(value.type()), to_string(surrogate.type()));
+    fail("cannot give {} the gradient of {}", value, surrogate);
   return value.builder().primitive(Prim::with_gradient, {value.value(), surrogate.value()},
-                                   {value.dtype(), value.sizes(), dense_strides(value)});
+                                   {value.dtype(), value.sizes(), dense_strides(value.type())});
 }
 
 Expr assign(Expr destination, const ExprOrNumber& source) {
@@ -247,7 +258,7 @@ Expr reduce(Reduction reduction, Expr x, const Shape& dims, bool keepdim) {
   Shape sizes = x.sizes();
   for (const int64_t dim : sorted) {
     if (sizes[dim] == 0 && !has_identity)
-      fail("cannot reduce dimension {} of {}, which has no elements", dim, to_string(x.type()));
+      fail("cannot reduce dimension {} of {}, which has no elements", dim, x);
     sizes[dim] = 1;
   }
   Expr result;
@@ -267,13 +278,12 @@ Expr reduce(Reduction reduction, Expr x, const Shape& dims, bool keepdim) {
 
 Expr mean(Expr x, const Shape& dims, bool keepdim) {
   const Shape sorted = sorted_dims(x, dims);
-  const Expr total = sum(cast(x, compute_dtype(x.dtype())), sorted, keepdim);
+  const Expr total = sum(widened(x), sorted, keepdim);
   return cast(total / x.builder().count(x, sorted), x.dtype());
 }
 
 Expr sum_to(Expr x, const Shape& sizes) {
-  if (broadcast_sizes(sizes, x.sizes()) != x.sizes())
-    fail("cannot sum {} to {}", to_string(x.type()), to_string(sizes));
+  if (broadcast_sizes(sizes, x.sizes()) != x.sizes()) fail("cannot sum {} to {}", x, to_string(sizes));
   const int64_t lead = x.rank() - static_cast<int64_t>(sizes.size());
   Shape dims;
   for (int64_t d = 0; d < x.rank(); ++d)
@@ -284,8 +294,7 @@ Expr sum_to(Expr x, const Shape& sizes) {
 Expr matmul(Expr a, Expr b) {
   const bool fits = (a.rank() == 2 || a.rank() == 3) && a.rank() == b.rank() && a.size(-1) == b.size(-2) &&
                     (a.rank() == 2 || a.size(0) == b.size(0));
-  if (!fits || a.dtype() != b.dtype() || a.dtype() == DType::boolean)
-    fail("cannot multiply {} by {}", to_string(a.type()), to_string(b.type()));
+  if (!fits || a.dtype() != b.dtype() || a.dtype() == DType::boolean) fail("cannot multiply {} by {}", a, b);
   const Shape sizes = with_size(a.sizes(), a.rank() - 1, b.size(-1));
   check_sizes(sizes);
   if (a.size(-1) == 0) return full(a.builder(), sizes, 0, a.dtype());

@@ -9,6 +9,19 @@
 
 namespace braze::detail {
 
+// Sizes and strides. These take dimensions that are wrapped already.
+
+Shape joined(Shape a, const Shape& b);
+/// `sizes` with `count` of them, from `first` on, replaced by `middle`.
+Shape spliced(Shape sizes, int64_t first, int64_t count, const Shape& middle);
+Shape with_size(Shape sizes, int64_t dim, int64_t size);
+/// The order of `rank` dimensions that has `dims` from `position` on, and the others as they were.
+Shape order_with(int64_t rank, const Shape& dims, int64_t position);
+/// The dense strides that nest the dimensions in `order`, the first outermost.
+Shape strides_in_order(const Shape& sizes, const Shape& order);
+/// The strides of a copy that keeps the dimension order of `x`.
+Shape dense_strides(const TensorType& x);
+
 // Sources.
 
 /// `value` seen at `sizes`: a view of one element. Clone it to get memory of its own.
@@ -27,6 +40,14 @@ Expr permute(Expr x, const Shape& dims);
 Expr transpose(Expr x, int64_t a, int64_t b);
 /// A view where the strides allow one, else a view of a contiguous copy. No size may be -1.
 Expr reshape(Expr x, const Shape& sizes);
+/// `x` with the wrapped dimension `dim` split into `sizes`.
+inline Expr unflatten(Expr x, int64_t dim, const Shape& sizes) {
+  return reshape(x, spliced(x.sizes(), dim, 1, sizes));
+}
+/// The elements of `x` along the wrapped dimension `dim` of `rank`, with size 1 in the others.
+inline Expr along(Expr x, int64_t dim, int64_t rank) {
+  return reshape(x, with_size(Shape(rank, 1), dim, x.numel()));
+}
 /// No size may be -1.
 Expr expand(Expr x, const Shape& sizes);
 /// Bounds count from the end if negative and are clamped, as in Python.

@@ -12,8 +12,7 @@ namespace {
 /// A window this small is written out tap by tap, which spares the kernel its innermost loops.
 constexpr int64_t most_unrolled_taps = 9;
 
-}  // namespace
-
+/// The taps of windows along a dimension of `size` elements.
 Taps taps_of(Builder& builder, const Slide& slide, int64_t size) {
   const auto steps = [&](int64_t count, int64_t step) {
     return step == 1 ? iota(builder, count) : iota(builder, count) * step;
@@ -25,6 +24,8 @@ Taps taps_of(Builder& builder, const Slide& slide, int64_t size) {
   const Expr clamped = minimum(maximum(position, 0), builder.parameter(size - 1, DType::i64));
   return {clamped, clamped == position};
 }
+
+}  // namespace
 
 Windows::Windows(Expr x, const std::vector<Taps>& taps)
     : taps_(taps),
@@ -82,10 +83,8 @@ Expr Windows::filled_with(const ExprOrNumber& filler) const {
 
 Expr Windows::reduced(Reduction reduction) const {
   const Shape dims = tap_dims();
-  const Expr elements =
-      cast(filled_with(identity(reduction, elements_.dtype())), compute_dtype(elements_.dtype()));
-  int64_t taps = 1;
-  for (const int64_t dim : dims) taps *= elements.size(dim);
+  const Expr elements = widened(filled_with(identity(reduction, elements_.dtype())));
+  const int64_t taps = numel(permuted(elements.sizes(), dims));
   if (taps > most_unrolled_taps) return reduce(reduction, elements, dims, false);
   Expr total;
   for (int64_t tap = 0; tap < taps; ++tap) {

@@ -19,9 +19,6 @@ struct Taps {
   Expr inside;    ///< Of the same sizes: false for a tap in the padding. Absent if none is.
 };
 
-/// For a dimension of `size` elements.
-Taps taps_of(Builder& builder, const Slide& slide, int64_t size);
-
 /// A tensor with each of its last dimensions replaced by two: the window, and the tap in it.
 class Windows {
  public:

@@ -2,7 +2,6 @@
 
 #include <numbers>
 
-#include "ir/ops/registry.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -81,8 +80,7 @@ Expr prelu(Expr x, Expr weight) {
 }
 
 Expr glu(Expr x, int64_t dim) {
-  if (x.rank() == 0 || x.size(dim) % 2 != 0)
-    fail("cannot halve dimension {} of {}", dim, to_string(x.type()));
+  if (x.rank() == 0 || x.size(dim) % 2 != 0) fail("cannot halve dimension {} of {}", dim, x);
   const int64_t half = x.size(dim) / 2;
   const Expr value = slice(x, dim, 0, half), gate = slice(x, dim, half, 2 * half);
   const Elementwise frame({value, gate}, Promotion::common, floats);
@@ -115,10 +113,8 @@ void add_activations(Registry& table) {
   activation("aten::tanhshrink(Tensor self)", [](Expr x) { return x - tanh(x); });
   table.op("aten::hardshrink(Tensor self, Scalar lambd=0.5)", hardshrink);
   table.op("aten::softshrink(Tensor self, Scalar lambd=0.5)", softshrink);
-  table.op("aten::log_sigmoid(Tensor self)", [](Expr x) {
-    require_domain(x.dtype(), floats);
-    return contiguous(cast(log_sigmoid(widened(x)), x.dtype()));
-  });
+  table.op("aten::log_sigmoid(Tensor self)",
+           [](Expr x) { return contiguous(cast(log_sigmoid(floating_input(x)), x.dtype())); });
   table.op("aten::prelu(Tensor self, Tensor weight)", prelu);
   table.op("aten::glu(Tensor self, int dim=-1)", glu);
 }

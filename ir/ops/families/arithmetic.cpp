@@ -1,18 +1,17 @@
 // Elementwise arithmetic that is more than one primitive.
 
-#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
 
-#include "ir/ops/registry.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
 namespace {
 
 /// `a + alpha * b` or `a - alpha * b`.
-Expr combine(Pointwise op, Expr a, Expr b, Expr alpha) {
+template <Pointwise op>
+Expr combine(Expr a, Expr b, Expr alpha) {
   if (op == Pointwise::sub && (a.dtype() == DType::boolean || b.dtype() == DType::boolean))
     fail("cannot subtract bools; use logical_xor or logical_not");
   const DType dtype = result_dtype(std::array<ExprOrNumber, 2>{a, b});
@@ -23,9 +22,6 @@ Expr combine(Pointwise op, Expr a, Expr b, Expr alpha) {
   const Expr first = frame.widen(a), second = frame.widen(b);
   return frame.finish(apply(op, first, second * frame.widen(alpha)));
 }
-
-Expr add(Expr a, Expr b, Expr alpha) { return combine(Pointwise::add, a, b, alpha); }
-Expr sub(Expr a, Expr b, Expr alpha) { return combine(Pointwise::sub, a, b, alpha); }
 
 /// `result`, with a fault wherever an integer divisor is zero.
 Expr divided_by(Expr divisor, Expr result) {
@@ -123,11 +119,6 @@ Expr lerp(Expr start, Expr end, Expr weight) {
   return where(near_start, start, end) + where(near_start, weight, weight - 1) * span;
 }
 
-Expr sign(Expr x) {
-  if (x.dtype() == DType::boolean) return x;
-  return cast(x > 0, x.dtype()) - cast(x < 0, x.dtype());
-}
-
 template <Pointwise rounding>
 Expr whole(Expr x) {
   return is_integer(x.dtype()) ? x : apply(rounding, x);
@@ -161,7 +152,7 @@ Expr logit(Expr self, Expr eps) {
   return frame.finish(with_gradient(log(x / (1 - x)), log(x) - log(1 - x)));
 }
 
-/// Near 0 it is a series, since the quotient's derivatives cancel there.
+/// Near 0, sinc is a series, since the quotient's derivatives cancel there.
 Expr sinc(Expr x) {
   const Expr angle = std::numbers::pi * x, is_near = abs(angle) < 0.25;
   const Expr squared = square(where(is_near, angle, 0)), far = where(is_near, 1, angle);
@@ -187,8 +178,25 @@ Expr nan_to_num(Expr x, Expr nan, Expr above, Expr below) {
   return where(x == -HUGE_VAL, given_or(below, -largest), result);
 }
 
-void add_divisions(Registry& table) {
+/// _add_relu stands for add_ then relu_ too, which clamp the sum as the destination holds it: wrapped, if
+/// narrower.
+Expr add_relu(const Args& args) {
+  const Expr sum = combine<Pointwise::add>(args[0], args[1], args[2]);
+  const bool converts = args.destination && can_cast(sum.dtype(), args.destination.dtype());
+  return relu(converts ? cast(sum, args.destination.dtype()) : sum);
+}
+
+}  // namespace
+
+void add_arithmetic(Registry& table) {
   using enum Promotion;
+  table.op("aten::add[_](Tensor self, Operand other, Scalar alpha=1)", combine<Pointwise::add>);
+  table.op("aten::sub[_](Tensor self, Operand other, Scalar alpha=1)", combine<Pointwise::sub>);
+  table.op("aten::rsub(Tensor self, Operand other, Scalar alpha=1)",
+           [](Expr a, Expr b, Expr alpha) { return combine<Pointwise::sub>(b, a, alpha); });
+  table.op("aten::_add_relu[_](Tensor self, Operand other, Scalar alpha=1)", add_relu);
+  table.alias("aten::add_relu", "aten::_add_relu");
+
   table.op("aten::div[_](Tensor self, Operand other)", [](Expr a, Expr b) { return a / b; });
   table.alias("aten::true_divide", "aten::div");
   table.op("aten::div[_](Tensor self, Operand other, str? rounding_mode)", divide);
@@ -198,26 +206,6 @@ void add_divisions(Registry& table) {
   table.op("aten::remainder(Operand self, Tensor other)", of_rounded_operands<remainder>);
   table.op("aten::fmod[_](Tensor self, Operand other)", of_rounded_operands<truncated_remainder>);
   table.op("aten::reciprocal[_](Tensor self)", [](Expr x) { return 1 / x; });
-}
-
-/// It stands for add_ then relu_ too, which clamp the sum as the destination holds it: wrapped, if narrower.
-Expr add_relu(const Args& args) {
-  const Expr sum = add(args[0], args[1], args[2]);
-  const bool converts = args.destination && can_cast(sum.dtype(), args.destination.dtype());
-  return relu(converts ? cast(sum, args.destination.dtype()) : sum);
-}
-
-}  // namespace
-
-void add_arithmetic(Registry& table) {
-  using enum Promotion;
-  table.op("aten::add[_](Tensor self, Operand other, Scalar alpha=1)", add);
-  table.op("aten::sub[_](Tensor self, Operand other, Scalar alpha=1)", sub);
-  table.op("aten::rsub(Tensor self, Operand other, Scalar alpha=1)",
-           [](Expr a, Expr b, Expr alpha) { return sub(b, a, alpha); });
-  table.op("aten::_add_relu[_](Tensor self, Operand other, Scalar alpha=1)", add_relu);
-  table.alias("aten::add_relu", "aten::_add_relu");
-  add_divisions(table);
 
   table.op("aten::pow[_](Tensor self, Operand exponent)", power);
   table.op("aten::pow(Scalar self, Tensor exponent)", [](Expr a, Expr b) { return pow(a, b); });
@@ -228,7 +216,8 @@ void add_arithmetic(Registry& table) {
                     floats, [](Expr x, Expr a, Expr b, Expr value) { return x + scaled(a, value) / b; });
   table.elementwise("aten::lerp[_](Tensor self, Tensor end, Operand weight)", common, floats, lerp);
 
-  table.elementwise("aten::sign[_](Tensor self)", common, anything, sign);
+  table.elementwise("aten::sign[_](Tensor self)", common, anything,
+                    [](Expr x) { return x.dtype() == DType::boolean ? x : sign(x); });
   table.elementwise("aten::frac[_](Tensor self)", common, floats, [](Expr x) { return x - trunc(x); });
   table.op("aten::floor[_](Tensor self)", whole<Pointwise::floor>);
   table.op("aten::ceil[_](Tensor self)", whole<Pointwise::ceil>);

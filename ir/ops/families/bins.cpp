@@ -1,9 +1,5 @@
 // Ops that sort elements into ranges: of values, or of positions in a list of indices.
 
-#include <array>
-
-#include "ir/ops/builder/indexing.h"
-#include "ir/ops/families/layers.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -16,11 +12,10 @@ Expr count_before(const Args& args) {
   const Expr values =
       given.is_number() ? cast(given, result_dtype(std::vector<ExprOrNumber>{boundaries, given})) : given;
   if (boundaries.rank() != 1 && (boundaries.rank() == 0 || boundaries.rank() != values.rank()))
-    fail("cannot look for {} in {}", to_string(values.type()), to_string(boundaries.type()));
+    fail("cannot look for {} in {}", values, boundaries);
   if (sorter) {
     if (sorter.sizes() != boundaries.sizes())
-      fail("needs a sorter of the sizes of {}, but got {}", to_string(boundaries.type()),
-           to_string(sorter.type()));
+      fail("needs a sorter of the sizes of {}, but got {}", boundaries, sorter);
     boundaries = gather(boundaries, {checked_index(sorter, boundaries, -1, false, args.row().name)}, {-1});
   }
   if (boundaries.rank() > 1) boundaries = unsqueeze(boundaries, -2);
@@ -88,9 +83,7 @@ Results embedding_bag(const Args& args) {
     return slice(scatter_add(zeros, kept, {unsqueeze(bag, 1)}, {0}), 0, 1, bags + 1);
   };
 
-  Expr rows = widened(
-      call(builder, "aten::embedding",
-           std::array{weight, indices, builder.constant(Scalar(-1)), args.find<Expr>("scale_grad_by_freq")}));
+  Expr rows = widened(call("aten::embedding", weight, indices, -1, args.find<Expr>("scale_grad_by_freq")));
   // A NaN in the padding row must not reach its factor's gradient.
   if (factors) rows = where(unsqueeze(is_kept, 1), rows, 0) * reshape(factors, {count, 1});
   const Expr sizes = totals(expand(one, {count, 1})), total = totals(rows);

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "ir/ops/registry.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -50,8 +49,11 @@ Expr clamp_between(Expr x, Expr low, Expr high) {
   return frame.finish(clamp(frame.widen(x), from, to));
 }
 
-void add_tests(Registry& table) {
+}  // namespace
+
+void add_comparisons(Registry& table) {
   using enum Promotion;
+
   table.op("aten::isnan(Tensor self)", [](Expr x) { return isnan(x); });
   table.elementwise("aten::isinf(Tensor self)", compare, anything,
                     [](Expr x) { return is_floating(x.dtype()) ? isinf(x) : falses_like(x); });
@@ -62,13 +64,7 @@ void add_tests(Registry& table) {
   table.op("aten::isposinf(Tensor self)", [](Expr x) { return x == HUGE_VAL; });
   table.op("aten::isneginf(Tensor self)", [](Expr x) { return x == -HUGE_VAL; });
   table.elementwise("aten::signbit(Tensor self)", compare, anything, signbit);
-}
 
-}  // namespace
-
-void add_comparisons(Registry& table) {
-  using enum Promotion;
-  add_tests(table);
   table.op("aten::logical_not[_](Tensor self)", [](Expr x) { return ~truth(x); });
   table.op("aten::logical_and[_](Tensor self, Tensor other)",
            [](Expr a, Expr b) { return truth(a) & truth(b); });

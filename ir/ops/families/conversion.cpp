@@ -1,6 +1,5 @@
 // Changes of dtype and layout, and copies. A device in a graph is where it was traced, and is ignored.
 
-#include "ir/ops/registry.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -14,8 +13,7 @@ Expr convert(Expr x, std::optional<DType> dtype, bool copy, Format format) {
   if (result.value() != x.value()) return laid_out(result, strides);
   if (copy) return clone(x, strides);
   // Asking for the format that a tensor is nearest to already does not copy it, even if it has gaps.
-  const bool stays =
-      strides == strides_in_format(x.type(), {}) || strides == suggested_strides(x.type(), x.sizes());
+  const bool stays = strides == dense_strides(x.type()) || strides == suggested_strides(x.type(), x.sizes());
   return stays ? x : laid_out(x, strides);
 }
 
@@ -28,7 +26,7 @@ Expr to(const Args& args) {
 
 Expr with_strides(Expr x, const Shape& strides) {
   if (strides.size() != x.rank() || !is_dense(x.sizes(), strides))
-    fail("strides {} are not dense for {}", to_string(strides), to_string(x.type()));
+    fail("strides {} are not dense for {}", to_string(strides), x);
   return laid_out(x, strides);
 }
 

@@ -1,13 +1,10 @@
 // The surface forms of convolution.
 
 #include "ir/ops/builder/convolution.h"
-#include "ir/ops/families/layers.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
 namespace {
-
-Expr with_batch(Expr x, Expr weight) { return x.rank() + 1 == weight.rank() ? unsqueeze(x, 0) : x; }
 
 /// Whether PyTorch's CPU gives a convolution of volumes to oneDNN. Its own kernels for those give contiguous
 /// results.
@@ -59,8 +56,8 @@ template <int axes, bool transposed = false>
 Expr convolve(const Args& args) {
   const Expr input = args[0], weight = args[1], bias = args.find<Expr>("bias");
   if (axes > 0) require_rank(weight, axes + 2, "the weight");
-  if (weight.rank() < 3) fail("needs a weight of 3 dimensions or more, but got {}", to_string(weight.type()));
-  const Expr batch = with_batch(input, weight);
+  if (weight.rank() < 3) fail("needs a weight of 3 dimensions or more, but got {}", weight);
+  const Expr batch = input.rank() + 1 == weight.rank() ? unsqueeze(input, 0) : input;
   require_rank(batch, weight.rank(), "the input");
   ConvolutionShape shape = shape_of(args, weight.rank() - 2, transposed || args.find<bool>("transposed"));
   Expr x = batch;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/ops/registry.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -13,10 +12,7 @@ Shape matrices_last(int64_t rank, int64_t rows, int64_t columns) {
   rows = wrap_dim(rows, rank);
   columns = wrap_dim(columns, rank);
   if (rows == columns) fail("needs two different dimensions, but got {} twice", rows);
-  Shape order = all_dims(rank);
-  std::erase_if(order, [&](int64_t dim) { return dim == rows || dim == columns; });
-  order.insert(order.end(), {rows, columns});
-  return order;
+  return order_with(rank, {rows, columns}, rank - 2);
 }
 
 Expr diagonal(Expr self, int64_t offset, int64_t dim1, int64_t dim2) {
@@ -50,7 +46,7 @@ Expr diag(Expr x, int64_t offset) {
 
 Expr trace(Expr x) {
   require_rank(x, 2, "input");
-  return sum(cast(diagonal(x, 0, 0, 1), is_floating(x.dtype()) ? x.dtype() : DType::i64), {0}, false);
+  return sum(cast(diagonal(x, 0, 0, 1), total_dtype(x)), {0}, false);
 }
 
 }  // namespace

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "ir/ops/families/einsum_layout.h"
-#include "ir/ops/registry.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -14,11 +12,6 @@ namespace {
 using Labels = Shape;
 
 bool has(const Labels& labels, int64_t label) { return std::ranges::find(labels, label) != labels.end(); }
-
-Labels joined(Labels a, const Labels& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
-}
 
 template <class Test>
 Labels those(Labels labels, Test test) {
@@ -68,11 +61,20 @@ struct Term {
   }
   Shape sizes(const Labels& some) const { return permuted(x.sizes(), dims(some)); }
 
+  /// Its layout with a dimension for each label of `order`, of size 1 where it lacks the label.
+  TensorType aligned(const Labels& order) const {
+    TensorType type{x.dtype()};
+    for (const int64_t label : order) {
+      type.sizes.push_back(has(labels, label) ? x.size(dim(label)) : 1);
+      type.strides.push_back(has(labels, label) ? x.strides()[dim(label)] : 0);
+    }
+    return type;
+  }
+
   /// A view with a dimension for each label of `order`, which has all of its own.
   Expr arranged(const Labels& order) const {
-    Shape wanted;
-    for (const int64_t label : order) wanted.push_back(has(labels, label) ? x.size(dim(label)) : 1);
-    return reshape(permute(x, dims(those(order, [&](int64_t label) { return has(labels, label); }))), wanted);
+    return reshape(permute(x, dims(those(order, [&](int64_t label) { return has(labels, label); }))),
+                   aligned(order).sizes);
   }
 
   Term summed_down_to(const Labels& kept) const {
@@ -87,7 +89,7 @@ Term distinct(Expr x, Labels labels) {
     const int64_t label = labels[second], first = std::ranges::find(labels, label) - labels.begin();
     if (first == second) continue;
     if (x.size(first) != x.size(second))
-      fail("needs equal sizes where {} repeats, but got {}", label_name(label), to_string(x.type()));
+      fail("needs equal sizes where {} repeats, but got {}", label_name(label), x);
     Shape order = those(all_dims(x.rank()), [&](int64_t d) { return d != first && d != second; });
     return distinct(main_diagonal(permute(x, joined(order, {first, static_cast<int64_t>(second)}))),
                     joined(permuted(labels, order), {label}));
@@ -121,6 +123,60 @@ Term contract(Term a, Term b, const Labels& kept) {
   };
   const Expr left = matrices(a, rows, inner), right = matrices(b, inner, columns);
   return {reshape(matmul(left, right), joined(a.sizes(joined(batch, rows)), b.sizes(columns))), labels};
+}
+
+/// Gives `x` the layout of its sum over `dims`, which is contiguous.
+void sum_away(TensorType& x, const Shape& dims) {
+  const auto is_present = [&](int64_t dim) { return x.sizes[dim] != 1; };
+  if (std::ranges::none_of(dims, is_present)) return;
+  for (const int64_t dim : dims) x.sizes[dim] = 1;
+  x.strides = contiguous_strides(x.sizes);
+}
+
+/// A batched matrix product has the dimensions of both factors outermost, then the rows, and then the
+/// columns. The factors change places if that leaves the rows and columns in the order of their labels.
+TensorType contracted_layout(const TensorType& a, const TensorType& b, const Shape& summed) {
+  Shape sizes = broadcast_sizes(a.sizes, b.sizes).value();
+  for (const int64_t dim : summed) sizes[dim] = 1;
+  check_sizes(sizes);
+  if (summed.empty()) {
+    return {a.dtype, sizes,
+            strides_like(sizes, {broadcast_strides(a.sizes, a.strides, sizes),
+                                 broadcast_strides(b.sizes, b.strides, sizes)})};
+  }
+  Shape order, rows, columns;
+  for (const int64_t dim : all_dims(a.rank())) {
+    if (!std::ranges::binary_search(summed, dim))
+      (a.sizes[dim] == 1 ? columns : b.sizes[dim] == 1 ? rows : order).push_back(dim);
+  }
+  if (!rows.empty() && !columns.empty() && columns.back() < rows.front()) std::swap(rows, columns);
+  return {a.dtype, sizes, strides_in_order(sizes, joined(joined(order, rows), joined(summed, columns)))};
+}
+
+/// The strides that eager PyTorch gives an einsum of two or more operands, which follow from the order in
+/// which it contracts them. Each operand has a dimension for every label, of size 1 if it lacks the label,
+/// and the first `rank` labels are the result's. `path` names the pairs to contract; without it they go from
+/// left to right.
+Shape einsum_strides(std::vector<TensorType> operands, int64_t rank, const std::optional<Shape>& path) {
+  if (path && path->size() != 2 * (operands.size() - 1))
+    fail("needs a path of {} pairs, but got {}", operands.size() - 1, to_string(*path));
+  for (size_t step = 0; operands.size() > 1; step += 2) {
+    const int64_t first = path ? std::min((*path)[step], (*path)[step + 1]) : 0;
+    const int64_t second = path ? std::max((*path)[step], (*path)[step + 1]) : 1;
+    if (first < 0 || first == second || second >= std::ssize(operands))
+      fail("cannot contract operands {} and {} of {}", first, second, operands.size());
+    TensorType a = operands[first], b = operands[second];
+    for (const int64_t taken : {second, first}) operands.erase(operands.begin() + taken);
+    Shape shared, alone;
+    for (int64_t dim = rank; dim < a.rank(); ++dim)
+      if (std::ranges::all_of(operands, [&](const TensorType& other) { return other.sizes[dim] == 1; }))
+        (a.sizes[dim] != 1 && b.sizes[dim] != 1 ? shared : alone).push_back(dim);
+    sum_away(a, alone);
+    sum_away(b, alone);
+    operands.insert(path ? operands.end() : operands.begin(), contracted_layout(a, b, shared));
+  }
+  operands[0].strides.resize(rank);
+  return operands[0].strides;
 }
 
 class Equation {
@@ -167,8 +223,7 @@ class Equation {
   void add_operand(std::string_view text, Expr x) {
     const Subscripts subscripts(text);
     const int64_t width = x.rank() - std::ssize(subscripts.letters);
-    if (width < 0 || (width > 0 && !subscripts.ellipsis))
-      fail("cannot label {} with '{}'", to_string(x.type()), text);
+    if (width < 0 || (width > 0 && !subscripts.ellipsis)) fail("cannot label {} with '{}'", x, text);
     width_ = std::max(width_, width);
     const Labels labels = subscripts.labels(width);
     terms_.push_back(distinct(x, labels));
@@ -194,13 +249,7 @@ class Equation {
     for (const auto& [label, size] : sizes_)
       if (!has(result_, label)) order.push_back(label);
     std::vector<TensorType> aligned;
-    for (const Term& term : terms_) {
-      TensorType& type = aligned.emplace_back(TensorType{term.x.dtype()});
-      for (const int64_t label : order) {
-        type.sizes.push_back(has(term.labels, label) ? term.x.size(term.dim(label)) : 1);
-        type.strides.push_back(has(term.labels, label) ? term.x.strides()[term.dim(label)] : 0);
-      }
-    }
+    for (const Term& term : terms_) aligned.push_back(term.aligned(order));
     return einsum_strides(std::move(aligned), std::ssize(result_), path);
   }
 
@@ -260,8 +309,7 @@ Expr tensordot(Expr a, Expr b, const Shape& dims_a, const Shape& dims_b) {
   for (int64_t& label : right) label += a.rank();
   for (size_t k = 0; k < summed_a.size(); ++k) {
     if (a.rank() == 0 || b.rank() == 0 || !broadcast_sizes({a.size(summed_a[k])}, {b.size(summed_b[k])}))
-      fail("cannot contract dimension {} of {} with dimension {} of {}", dims_a[k], to_string(a.type()),
-           dims_b[k], to_string(b.type()));
+      fail("cannot contract dimension {} of {} with dimension {} of {}", dims_a[k], a, dims_b[k], b);
     right[summed_b[k]] = summed_a[k];
   }
   const Labels kept = those(joined(left, right), [&](int64_t label) { return !has(summed_a, label); });

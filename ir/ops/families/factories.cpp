@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "ir/ops/registry.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -78,19 +77,14 @@ Expr triangle_indices(Builder& builder, int64_t rows, int64_t columns, int64_t o
   constexpr int64_t most = int64_t{1} << 24;  // They are listed while planning.
   check_sizes({rows, columns});
   if (rows * columns > most) fail("cannot list more than {} elements, but got {} x {}", most, rows, columns);
-  const auto is_kept = [&](int64_t i) {
-    const int64_t diagonal = i % columns - i / columns;
-    return upper ? diagonal >= offset : diagonal <= offset;
-  };
   Shape kept;
-  for (int64_t i = 0; i < rows * columns; ++i)
-    if (is_kept(i)) kept.push_back(i);
-  HostTensor indices(dtype.value_or(DType::i64), {2, std::ssize(kept)});
-  for (int64_t i = 0; i < std::ssize(kept); ++i) {
-    indices.set(i, kept[i] / columns);
-    indices.set(std::ssize(kept) + i, kept[i] % columns);
+  for (int64_t i = 0; i < rows * columns; ++i) {
+    const int64_t diagonal = i % columns - i / columns;
+    if (upper ? diagonal >= offset : diagonal <= offset) kept.push_back(i);
   }
-  return builder.literal(std::move(indices));
+  const int64_t count = std::ssize(kept);
+  return tabulate(builder, dtype.value_or(DType::i64), {2, count},
+                  [&](int64_t i) { return i < count ? kept[i] / columns : kept[i - count] % columns; });
 }
 
 /// Appends the numbers in nested lists to `values`, and gives the sizes of the nest.
@@ -119,9 +113,7 @@ Expr tensor_of_list(Expr data, std::optional<DType> dtype) {
   for (const Scalar& value : values) common = promote(common, tensor_dtype(data.builder(), value.dtype()));
   // A literal of one element would be written into kernels' source, and this one may be an argument's.
   if (values.size() == 1) return reshape(data.builder().parameter(values[0], dtype.value_or(common)), sizes);
-  HostTensor tensor(dtype.value_or(common), sizes);
-  for (int64_t i = 0; i < std::ssize(values); ++i) tensor.set(i, values[i]);
-  return data.builder().literal(std::move(tensor));
+  return tabulate(data.builder(), dtype.value_or(common), sizes, [&](int64_t i) { return values[i]; });
 }
 
 }  // namespace

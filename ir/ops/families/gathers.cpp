@@ -1,8 +1,6 @@
 // Ops that read through indices.
 
-#include "ir/ops/builder/indexing.h"
 #include "ir/ops/families/subscript.h"
-#include "ir/ops/registry.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -15,7 +13,7 @@ Expr index(const Args& args) {
       fail(
           "cannot read through the mask {}: the size of the result would depend on data. Use where or "
           "masked_fill, or pass the positions as indices",
-          to_string(entry.type()));
+          entry);
   const Subscript subscript(args[0], entries, args.row().name);
   const Expr result = reshape(gather(subscript.arranged, subscript.indices, subscript.dims), subscript.sizes);
   return laid_out(result, subscript.result_strides());
@@ -24,18 +22,16 @@ Expr index(const Args& args) {
 /// The slices of `x` along `dim` at the elements of a checked `index`, whose dimensions take that one's
 /// place.
 Expr slices_at(Expr x, int64_t dim, Expr index) {
-  Shape sizes = x.sizes(), index_sizes(x.rank(), 1);
   const int64_t added = std::max<int64_t>(index.rank() - 1, 0);
-  sizes.insert(sizes.begin() + dim, added, 1);
-  index_sizes.insert(index_sizes.begin() + dim, added, 1);
-  std::ranges::copy(index.sizes(), index_sizes.begin() + dim);
+  const Shape sizes = spliced(x.sizes(), dim, 0, Shape(added, 1));
+  const Shape index_sizes = spliced(Shape(x.rank(), 1), dim, index.rank() - added, index.sizes());
   const Expr slices = gather(reshape(x, sizes), {reshape(index, index_sizes)}, {dim + added});
   return index.rank() == 0 ? squeeze(slices, {dim}) : slices;
 }
 
 Expr index_select(Expr self, int64_t dim, Expr index) {
   if (index.rank() > 1 || (self.rank() == 0 && index.numel() != 1))
-    fail("cannot index {} with {}", to_string(self.type()), to_string(index.type()));
+    fail("cannot index {} with {}", self, index);
   const Expr x = at_least_1d(self);
   dim = wrap_dim(dim, x.rank());
   const Expr slices =
@@ -50,8 +46,8 @@ Expr gather_elements(Expr self, int64_t dim, Expr given) {
   const Expr index = checked_index(at_least_1d(given), x, dim, false, "aten::gather");
   for (int64_t d = 0; d < x.rank(); ++d) {
     if (index.rank() != x.rank() || (d != dim && index.size(d) > x.size(d)))
-      fail("needs an index of the rank of {} and no larger outside dimension {}, but got {}",
-           to_string(self.type()), dim, to_string(given.type()));
+      fail("needs an index of the rank of {} and no larger outside dimension {}, but got {}", self, dim,
+           given);
     if (d != dim) x = slice(x, d, 0, index.size(d));
   }
   return reshape(gather(x, {index}, {dim}), given.sizes());
@@ -65,8 +61,7 @@ Expr take(Expr x, Expr index, std::string_view op) {
 Expr take_along_dim(Expr x, Expr index, std::optional<int64_t> dim) {
   constexpr std::string_view op = "aten::take_along_dim";
   if (!dim) return take(x, reshape(index, {index.numel()}), op);
-  if (index.rank() != x.rank())
-    fail("needs an index of the rank of {}, but got {}", to_string(x.type()), to_string(index.type()));
+  if (index.rank() != x.rank()) fail("needs an index of the rank of {}, but got {}", x, index);
   const Expr rows = at_least_1d(x);
   const Expr taken = gather(rows, {checked_index(at_least_1d(index), rows, *dim, true, op)}, {*dim});
   return x.rank() == 0 ? reshape(taken, {}) : taken;

@@ -1,10 +1,8 @@
 // Distances, angles and products of vectors, and the determinants of small matrices.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
-#include "ir/ops/families/layers.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -14,7 +12,7 @@ Expr cosine_similarity(Expr a, Expr b, int64_t dim, Expr eps) {
   const DType dtype = promote(a.dtype(), b.dtype());
   require_domain(dtype, floats);
   const std::optional<Shape> sizes = broadcast_sizes(a.sizes(), b.sizes());
-  if (!sizes) fail("cannot broadcast {} with {}", to_string(a.type()), to_string(b.type()));
+  if (!sizes) fail("cannot broadcast {} with {}", a, b);
   const auto unit = [&](Expr x) {
     x = expand(cast(x, compute_dtype(dtype)), *sizes);
     const Expr norm = guarded_sqrt(sum(square(x), {dim}, true));
@@ -24,22 +22,14 @@ Expr cosine_similarity(Expr a, Expr b, int64_t dim, Expr eps) {
   return cast(sum(first * second, {dim}, false), dtype);
 }
 
-Expr norm(Expr x, double order, const Shape& dims, bool keepdim) {
-  Builder& builder = x.builder();
-  return call(builder, "aten::linalg_vector_norm",
-              std::array{x, builder.constant(Scalar(order)), builder.constant(dims),
-                         builder.constant(Scalar(keepdim))});
-}
-
 /// From each row of `a` to each row of `b`.
 Expr all_distances(Expr a, Expr b, double order) {
   require_same_dtype(a, b);
   if (a.rank() < 2 || b.rank() < 2 || a.size(-1) != b.size(-1) || order < 0)
-    fail("cannot measure distances of order {} from {} to {}", order, to_string(a.type()),
-         to_string(b.type()));
+    fail("cannot measure distances of order {} from {} to {}", order, a, b);
   const Expr from = unsqueeze(widened(a), -2), to = unsqueeze(widened(b), -3);
   const Expr difference = from - to;
-  Expr distance = norm(difference, order, {-1}, true);
+  Expr distance = call("aten::linalg_vector_norm", difference, order, Shape{-1}, true);
   if (std::isinf(order)) {
     // Unlike a norm, cdist gives the whole gradient to each of several largest differences.
     const Expr magnitude = abs(difference);
@@ -54,7 +44,7 @@ Expr cross(Expr a, Expr b, std::optional<int64_t> given) {
   require_domain(a.dtype(), numbers);
   const int64_t dim = given.value_or(std::ranges::find(a.sizes(), 3) - a.sizes().begin());
   if (a.rank() != b.rank() || dim >= a.rank() || a.size(dim) != 3 || b.size(dim) != 3)
-    fail("needs vectors of 3 elements, but got {} and {}", to_string(a.type()), to_string(b.type()));
+    fail("needs vectors of 3 elements, but got {} and {}", a, b);
   const auto term = [&](int64_t i, int64_t j) {
     const Expr left = widened(slice(a, dim, i, i + 1));
     return left * widened(slice(b, dim, j, j + 1));
@@ -76,7 +66,7 @@ Expr dot_along(Expr a, Expr b, int64_t dim) {
 Expr determinant(Expr x) {
   require_domain(x.dtype(), floats);
   if (x.rank() < 2 || x.size(-1) != x.size(-2) || x.size(-1) < 1 || x.size(-1) > 3)
-    fail("is supported only for square matrices of 1 to 3 rows, but got {}", to_string(x.type()));
+    fail("is supported only for square matrices of 1 to 3 rows, but got {}", x);
   const Expr wide = widened(x), top = select(wide, -2, 0);
   if (x.size(-1) == 1) return select(select(x, -1, 0), -1, 0);
   const Expr second = select(wide, -2, 1);
@@ -86,21 +76,18 @@ Expr determinant(Expr x) {
 }
 
 /// What torch.nn.Bilinear calls.
-Expr bilinear(Builder& builder, Expr a, Expr b, Expr weight, Expr bias) {
+Expr bilinear(Expr a, Expr b, Expr weight, Expr bias) {
   require_rank(weight, 3, "the weight");
   if (a.rank() == 0 || a.rank() != b.rank() || a.size(-1) != weight.size(1) || b.size(-1) != weight.size(2))
-    fail("cannot combine {} and {} by {}", to_string(a.type()), to_string(b.type()),
-         to_string(weight.type()));
-  Shape sizes = a.sizes();
-  sizes.back() = weight.size(0);
-  sizes.push_back(weight.size(1));
+    fail("cannot combine {} and {} by {}", a, b, weight);
+  const Shape sizes = spliced(a.sizes(), a.rank() - 1, 1, {weight.size(0), weight.size(1)});
   const Expr rows = reshape(weight, {weight.size(0) * weight.size(1), weight.size(2)});
-  const Expr partial = reshape(call(builder, "aten::linear", std::array{b, rows}), sizes);
+  const Expr partial = reshape(call("aten::linear", b, rows), sizes);
   const Expr result = dot_along(partial, unsqueeze(a, -2), -1);
   return contiguous(bias ? result + bias : result);
 }
 
-/// What export decomposes that into.
+/// What export decomposes torch.nn.Bilinear into.
 Expr trilinear(const Args& args) {
   Expr product;
   for (size_t i = 0; i < 3; ++i) {
@@ -118,11 +105,13 @@ Expr trilinear(const Args& args) {
 
 void add_geometry(Registry& table) {
   table.op("aten::cosine_similarity(Tensor x1, Tensor x2, int dim=1, Scalar eps=1e-08)", cosine_similarity);
-  table.op("aten::dist(Tensor self, Tensor other, float p=2)",
-           [](Expr a, Expr b, double order) { return norm(a - b, order, {}, false); });
+  table.op("aten::dist(Tensor self, Tensor other, float p=2)", [](Expr a, Expr b, double order) {
+    return call("aten::linalg_vector_norm", a - b, order, Shape(), false);
+  });
   table.op("aten::pairwise_distance(Tensor x1, Tensor x2, float p=2, float eps=1e-06, bool keepdim=False)",
            [](Expr a, Expr b, double order, double eps, bool keepdim) {
-             return norm(a - b + a.builder().parameter(eps), order, {-1}, keepdim);
+             const Expr difference = a - b + a.builder().parameter(eps);
+             return call("aten::linalg_vector_norm", difference, order, Shape{-1}, keepdim);
            });
   table.op("aten::cdist(Tensor x1, Tensor x2, float p=2, Any compute_mode=None)", all_distances);
   table.alias("aten::_cdist_forward", "aten::cdist");

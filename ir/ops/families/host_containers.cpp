@@ -52,34 +52,6 @@ Datum column(Data x) {
   return Datum::list(std::move(items));
 }
 
-void add_dicts(Registry& table) {
-  table.host("braze::dict_at(List self, Any key)", value_at, Effect::holds);
-  table.host(
-      "braze::dict_get(List self, Any key, Any default=None)",
-      [](Data x) { return has_key(x[0], x[1]) ? value_at(x) : x[2]; }, Effect::holds);
-  table.host("braze::dict_contains(List self, Any key)", [](Data x) { return has_key(x[0], x[1]); });
-  table.host("braze::dict_keys(List self)", column<0>, Effect::holds);
-  table.host("braze::dict_values(List self)", column<1>, Effect::holds);
-  table.host(
-      "braze::dict_set(List self, Any key, Any value)", [](Data x) { return set_key(x[0], x[1], x[2]); },
-      Effect::stores);
-  table.host(
-      "braze::dict_setdefault(List self, Any key, Any default)",
-      [](Data x) {
-        if (!has_key(x[0], x[1])) set_key(x[0], x[1], x[2]);
-        return value_at(x);
-      },
-      Effect::stores);
-  table.host("braze::dict_pop(List self, Any key)", pop_key, Effect::stores);
-  table.host("braze::dict_pop(List self, Any key, Any default)", pop_key, Effect::stores);
-  table.host(
-      "braze::dict_update(List self, List other) -> ()",
-      [](Data x) {
-        for (const Datum& pair : Items(x[1].items())) set_key(x[0], part_of(pair, 0), part_of(pair, 1));
-      },
-      Effect::stores);
-}
-
 Items::iterator find_item(const Datum& list, const Datum& item) {
   const auto found =
       std::ranges::find_if(list.items(), [&](const Datum& other) { return equal(other, item); });
@@ -118,27 +90,6 @@ Datum sorted(Data x) {
 }
 
 bool is_true(const Datum& x) { return x.number().to_bool(); }
-
-void add_lists(Registry& table) {
-  table.host("aten::insert(List self, int index, Any element) -> ()", insert, Effect::stores);
-  table.alias("aten::Delete", "aten::pop");
-  table.host(
-      "aten::remove(List self, Any element) -> ()", [](Data x) { x[0].items().erase(find_item(x[0], x[1])); },
-      Effect::stores);
-  table.host(
-      "aten::reverse(List self) -> ()", [](Data x) { std::ranges::reverse(x[0].items()); }, Effect::stores);
-  table.host("aten::clear(List self) -> ()", [](Data x) { x[0].items().clear(); }, Effect::stores);
-  table.host("aten::copy(List self)", [](Data x) { return Datum::list(x[0].items()); }, Effect::holds);
-  table.host("aten::index(List self, Any element)",
-             [](Data x) { return find_item(x[0], x[1]) - x[0].items().begin(); });
-  table.host("aten::count(List self, Any element)", [](Data x) {
-    return std::ranges::count_if(x[0].items(), [&](const Datum& item) { return equal(item, x[1]); });
-  });
-  table.host("aten::sum(List self)", sum);
-  table.host("aten::sorted(List self)", sorted);
-  table.host("aten::any(List self)", [](Data x) { return std::ranges::any_of(x[0].items(), is_true); });
-  table.host("aten::all(List self)", [](Data x) { return std::ranges::all_of(x[0].items(), is_true); });
-}
 
 std::string join(Data x) {
   std::string text;
@@ -192,7 +143,54 @@ std::string with_case(Data x) {
   return text;
 }
 
-void add_strings(Registry& table) {
+}  // namespace
+
+void add_host_containers(Registry& table) {
+  table.host("braze::dict_at(List self, Any key)", value_at, Effect::holds);
+  table.host(
+      "braze::dict_get(List self, Any key, Any default=None)",
+      [](Data x) { return has_key(x[0], x[1]) ? value_at(x) : x[2]; }, Effect::holds);
+  table.host("braze::dict_contains(List self, Any key)", [](Data x) { return has_key(x[0], x[1]); });
+  table.host("braze::dict_keys(List self)", column<0>, Effect::holds);
+  table.host("braze::dict_values(List self)", column<1>, Effect::holds);
+  table.host(
+      "braze::dict_set(List self, Any key, Any value)", [](Data x) { return set_key(x[0], x[1], x[2]); },
+      Effect::stores);
+  table.host(
+      "braze::dict_setdefault(List self, Any key, Any default)",
+      [](Data x) {
+        if (!has_key(x[0], x[1])) set_key(x[0], x[1], x[2]);
+        return value_at(x);
+      },
+      Effect::stores);
+  table.host("braze::dict_pop(List self, Any key)", pop_key, Effect::stores);
+  table.host("braze::dict_pop(List self, Any key, Any default)", pop_key, Effect::stores);
+  table.host(
+      "braze::dict_update(List self, List other) -> ()",
+      [](Data x) {
+        for (const Datum& pair : Items(x[1].items())) set_key(x[0], part_of(pair, 0), part_of(pair, 1));
+      },
+      Effect::stores);
+
+  table.host("aten::insert(List self, int index, Any element) -> ()", insert, Effect::stores);
+  table.alias("aten::Delete", "aten::pop");
+  table.host(
+      "aten::remove(List self, Any element) -> ()", [](Data x) { x[0].items().erase(find_item(x[0], x[1])); },
+      Effect::stores);
+  table.host(
+      "aten::reverse(List self) -> ()", [](Data x) { std::ranges::reverse(x[0].items()); }, Effect::stores);
+  table.host("aten::clear(List self) -> ()", [](Data x) { x[0].items().clear(); }, Effect::stores);
+  table.host("aten::copy(List self)", [](Data x) { return Datum::list(x[0].items()); }, Effect::holds);
+  table.host("aten::index(List self, Any element)",
+             [](Data x) { return find_item(x[0], x[1]) - x[0].items().begin(); });
+  table.host("aten::count(List self, Any element)", [](Data x) {
+    return std::ranges::count_if(x[0].items(), [&](const Datum& item) { return equal(item, x[1]); });
+  });
+  table.host("aten::sum(List self)", sum);
+  table.host("aten::sorted(List self)", sorted);
+  table.host("aten::any(List self)", [](Data x) { return std::ranges::any_of(x[0].items(), is_true); });
+  table.host("aten::all(List self)", [](Data x) { return std::ranges::all_of(x[0].items(), is_true); });
+
   table.host("aten::len(str self)", [](Data x) { return x[0].string().size(); });
   table.host("aten::startswith(str self, str prefix)",
              [](Data x) { return x[0].string().starts_with(x[1].string()); });
@@ -204,14 +202,6 @@ void add_strings(Registry& table) {
   table.host("aten::join(str self, List parts)", join);
   table.host("aten::lower(str self)", with_case<tolower>);
   table.host("aten::upper(str self)", with_case<toupper>);
-}
-
-}  // namespace
-
-void add_host_containers(Registry& table) {
-  add_dicts(table);
-  add_lists(table);
-  add_strings(table);
 }
 
 }  // namespace braze::detail

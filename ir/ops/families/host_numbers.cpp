@@ -11,6 +11,11 @@
 namespace braze::detail {
 namespace {
 
+/// The pointwise primitives that are also functions from a number to a float.
+constexpr std::string_view real_functions[] = {"acos", "asin",  "asinh", "atan",  "cos",   "cosh", "erf",
+                                               "exp",  "expm1", "log",   "log10", "log1p", "log2", "round",
+                                               "sin",  "sinh",  "sqrt",  "tan",   "tanh"};
+
 double real(const Datum& x) { return x.number().to_double(); }
 int64_t integer(const Datum& x) { return x.number().to_int(); }
 bool any_floating(Data x) { return x[0].number().is_floating() || x.back().number().is_floating(); }
@@ -38,16 +43,10 @@ int64_t times(int64_t a, int64_t b) {
   return a;
 }
 
-Datum add(Data x) {
-  return any_floating(x) ? Scalar(real(x[0]) + real(x[1])) : Scalar(plus(integer(x[0]), integer(x[1])));
-}
-
-Datum sub(Data x) {
-  return any_floating(x) ? Scalar(real(x[0]) - real(x[1])) : Scalar(minus(integer(x[0]), integer(x[1])));
-}
-
-Datum mul(Data x) {
-  return any_floating(x) ? Scalar(real(x[0]) * real(x[1])) : Scalar(times(integer(x[0]), integer(x[1])));
+template <class OnReals, int64_t (*on_ints)(int64_t, int64_t)>
+Datum arithmetic(Data x) {
+  return any_floating(x) ? Scalar(OnReals()(real(x[0]), real(x[1])))
+                         : Scalar(on_ints(integer(x[0]), integer(x[1])));
 }
 
 Datum neg(Data x) { return any_floating(x) ? Scalar(-real(x[0])) : Scalar(minus(0, integer(x[0]))); }
@@ -143,43 +142,6 @@ double parse_float(Data x) {
   return value;
 }
 
-void add_number_conversions(Registry& table) {
-  const auto convert = [&](std::string_view name, auto function) {
-    table.host(fmt::format("{}(Scalar a)", name), function);
-    table.host(fmt::format("{}(Item a)", name), function);
-  };
-  convert("aten::Int", [](Data x) { return to_int(item(x[0])); });
-  convert("aten::Float", [](Data x) { return item(x[0]).to_double(); });
-  convert("aten::Bool", [](Data x) { return item(x[0]).to_bool(); });
-  convert("aten::item", [](Data x) { return item(x[0]); });
-  table.alias("aten::IntImplicit", "aten::Int");
-  table.alias("aten::FloatImplicit", "aten::Float");
-  table.host("aten::Float(str a)", parse_float);
-  table.alias("aten::is_nonzero", "aten::Bool");
-  table.alias("aten::ScalarImplicit", "aten::item");
-}
-
-void add_number_comparisons(Registry& table) {
-  table.host("aten::eq(Scalar a, Scalar b)", [](Data x) { return std::is_eq(order(x[0], x[1])); });
-  table.host("aten::ne(Scalar a, Scalar b)", [](Data x) { return std::is_neq(order(x[0], x[1])); });
-  table.host("aten::lt(Scalar a, Scalar b)", [](Data x) { return std::is_lt(order(x[0], x[1])); });
-  table.host("aten::le(Scalar a, Scalar b)", [](Data x) { return std::is_lteq(order(x[0], x[1])); });
-  table.host("aten::gt(Scalar a, Scalar b)", [](Data x) { return std::is_gt(order(x[0], x[1])); });
-  table.host("aten::ge(Scalar a, Scalar b)", [](Data x) { return std::is_gteq(order(x[0], x[1])); });
-  table.host("prim::min(Scalar a, Scalar b)", [](Data x) { return extreme(x, std::partial_ordering::less); });
-  table.host("prim::max(Scalar a, Scalar b)",
-             [](Data x) { return extreme(x, std::partial_ordering::greater); });
-  table.host("prim::min(List self)",
-             [](Data x) { return extreme(x[0].items(), std::partial_ordering::less); });
-  table.host("prim::max(List self)",
-             [](Data x) { return extreme(x[0].items(), std::partial_ordering::greater); });
-}
-
-template <double (*function)(double)>
-double of_real(Data x) {
-  return function(real(x[0]));
-}
-
 /// Python's `round(x, digits)`, which rounds the exact binary value, as printing does.
 Scalar round_decimal(Data x) {
   constexpr int64_t most_digits = 400;
@@ -202,51 +164,12 @@ int64_t dense_indicator(Data x) {
   return is_dense(sizes, strides) ? 1 : 0;
 }
 
-void add_number_functions(Registry& table) {
-  table.host("aten::sqrt(Scalar a)", of_real<std::sqrt>);
-  table.host("aten::exp(Scalar a)", of_real<std::exp>);
-  table.host("aten::expm1(Scalar a)", of_real<std::expm1>);
-  table.host("aten::log(Scalar a)", of_real<std::log>);
-  table.host("aten::log2(Scalar a)", of_real<std::log2>);
-  table.host("aten::log10(Scalar a)", of_real<std::log10>);
-  table.host("aten::log1p(Scalar a)", of_real<std::log1p>);
-  table.host("aten::sin(Scalar a)", of_real<std::sin>);
-  table.host("aten::cos(Scalar a)", of_real<std::cos>);
-  table.host("aten::tan(Scalar a)", of_real<std::tan>);
-  table.host("aten::asin(Scalar a)", of_real<std::asin>);
-  table.host("aten::acos(Scalar a)", of_real<std::acos>);
-  table.host("aten::atan(Scalar a)", of_real<std::atan>);
-  table.host("aten::sinh(Scalar a)", of_real<std::sinh>);
-  table.host("aten::cosh(Scalar a)", of_real<std::cosh>);
-  table.host("aten::tanh(Scalar a)", of_real<std::tanh>);
-  table.host("aten::asinh(Scalar a)", of_real<std::asinh>);
-  table.host("aten::erf(Scalar a)", of_real<std::erf>);
-  table.host("aten::fabs(Scalar a)", of_real<std::fabs>);
-  table.host("aten::log(Scalar a, Scalar base)",
-             [](Data x) { return std::log(real(x[0])) / std::log(real(x[1])); });
-  table.host("aten::atan2(Scalar a, Scalar b)", [](Data x) { return std::atan2(real(x[0]), real(x[1])); });
-  table.host("aten::isfinite(Scalar a)", [](Data x) { return std::isfinite(real(x[0])); });
-  table.host("aten::isnan(Scalar a)", [](Data x) { return std::isnan(real(x[0])); });
-  table.host("aten::isinf(Scalar a)", [](Data x) { return std::isinf(real(x[0])); });
-  table.host("aten::round(Scalar a)", [](Data x) { return std::nearbyint(real(x[0])); });
-  table.host("braze::round_decimal(Scalar a, int digits)", round_decimal);
-  table.host("aten::floor(Scalar a)",
-             [](Data x) { return any_floating(x) ? to_int(std::floor(real(x[0]))) : integer(x[0]); });
-  table.host("aten::ceil(Scalar a)",
-             [](Data x) { return any_floating(x) ? to_int(std::ceil(real(x[0]))) : integer(x[0]); });
-  // TorchScript's ** gives a float for ints too.
-  table.host("aten::pow(Scalar a, Scalar b)", [](Data x) {
-    if (real(x[0]) == 0 && real(x[1]) < 0) fail("cannot raise zero to a negative power");
-    return std::pow(real(x[0]), real(x[1]));
-  });
-}
-
 }  // namespace
 
 void add_host_numbers(Registry& table) {
-  table.host("aten::add(Scalar a, Scalar b)", add);
-  table.host("aten::sub(Scalar a, Scalar b)", sub);
-  table.host("aten::mul(Scalar a, Scalar b)", mul);
+  table.host("aten::add(Scalar a, Scalar b)", arithmetic<std::plus<>, plus>);
+  table.host("aten::sub(Scalar a, Scalar b)", arithmetic<std::minus<>, minus>);
+  table.host("aten::mul(Scalar a, Scalar b)", arithmetic<std::multiplies<>, times>);
   table.host("aten::div(Scalar a, Scalar b)", [](Data x) { return real(x[0]) / divisor(x[1]); });
   table.host("aten::floordiv(Scalar a, Scalar b)", floor_divide);
   table.host("aten::remainder(Scalar a, Scalar b)", modulo);
@@ -262,9 +185,56 @@ void add_host_numbers(Registry& table) {
   table.host("aten::__derive_index(Scalar index, Scalar start, Scalar step)",
              [](Data x) { return plus(integer(x[1]), times(integer(x[0]), integer(x[2]))); });
   table.host("braze::dense_indicator(Any... sizes_and_strides)", dense_indicator);
-  add_number_conversions(table);
-  add_number_comparisons(table);
-  add_number_functions(table);
+
+  const auto convert = [&](std::string_view name, auto function) {
+    table.host(fmt::format("{}(Scalar a)", name), function);
+    table.host(fmt::format("{}(Item a)", name), function);
+  };
+  convert("aten::Int", [](Data x) { return to_int(item(x[0])); });
+  convert("aten::Float", [](Data x) { return item(x[0]).to_double(); });
+  convert("aten::Bool", [](Data x) { return item(x[0]).to_bool(); });
+  convert("aten::item", [](Data x) { return item(x[0]); });
+  table.alias("aten::IntImplicit", "aten::Int");
+  table.alias("aten::FloatImplicit", "aten::Float");
+  table.host("aten::Float(str a)", parse_float);
+  table.alias("aten::is_nonzero", "aten::Bool");
+  table.alias("aten::ScalarImplicit", "aten::item");
+
+  table.host("aten::eq(Scalar a, Scalar b)", [](Data x) { return std::is_eq(order(x[0], x[1])); });
+  table.host("aten::ne(Scalar a, Scalar b)", [](Data x) { return std::is_neq(order(x[0], x[1])); });
+  table.host("aten::lt(Scalar a, Scalar b)", [](Data x) { return std::is_lt(order(x[0], x[1])); });
+  table.host("aten::le(Scalar a, Scalar b)", [](Data x) { return std::is_lteq(order(x[0], x[1])); });
+  table.host("aten::gt(Scalar a, Scalar b)", [](Data x) { return std::is_gt(order(x[0], x[1])); });
+  table.host("aten::ge(Scalar a, Scalar b)", [](Data x) { return std::is_gteq(order(x[0], x[1])); });
+  table.host("prim::min(Scalar a, Scalar b)", [](Data x) { return extreme(x, std::partial_ordering::less); });
+  table.host("prim::max(Scalar a, Scalar b)",
+             [](Data x) { return extreme(x, std::partial_ordering::greater); });
+  table.host("prim::min(List self)",
+             [](Data x) { return extreme(x[0].items(), std::partial_ordering::less); });
+  table.host("prim::max(List self)",
+             [](Data x) { return extreme(x[0].items(), std::partial_ordering::greater); });
+
+  for (const PointwiseRow& op : pointwise_rows())
+    if (std::ranges::count(real_functions, op.stem()) > 0)
+      table.host(fmt::format("{}(Scalar a)", op.name),
+                 [&op](Data x) { return op.meaning.unary(real(x[0])); });
+  table.host("aten::fabs(Scalar a)", [](Data x) { return std::fabs(real(x[0])); });
+  table.host("aten::log(Scalar a, Scalar base)",
+             [](Data x) { return std::log(real(x[0])) / std::log(real(x[1])); });
+  table.host("aten::atan2(Scalar a, Scalar b)", [](Data x) { return std::atan2(real(x[0]), real(x[1])); });
+  table.host("aten::isfinite(Scalar a)", [](Data x) { return std::isfinite(real(x[0])); });
+  table.host("aten::isnan(Scalar a)", [](Data x) { return std::isnan(real(x[0])); });
+  table.host("aten::isinf(Scalar a)", [](Data x) { return std::isinf(real(x[0])); });
+  table.host("braze::round_decimal(Scalar a, int digits)", round_decimal);
+  table.host("aten::floor(Scalar a)",
+             [](Data x) { return any_floating(x) ? to_int(std::floor(real(x[0]))) : integer(x[0]); });
+  table.host("aten::ceil(Scalar a)",
+             [](Data x) { return any_floating(x) ? to_int(std::ceil(real(x[0]))) : integer(x[0]); });
+  // TorchScript's ** gives a float for ints too.
+  table.host("aten::pow(Scalar a, Scalar b)", [](Data x) {
+    if (real(x[0]) == 0 && real(x[1]) < 0) fail("cannot raise zero to a negative power");
+    return std::pow(real(x[0]), real(x[1]));
+  });
 }
 
 }  // namespace braze::detail

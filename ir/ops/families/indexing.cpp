@@ -1,10 +1,7 @@
 // The indexing primitives as graph text spells them, and running sums and products.
 
-#include "ir/ops/builder/indexing.h"
-
 #include <cmath>
 
-#include "ir/ops/registry.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -29,11 +26,8 @@ Expr spelled_out(const Args& args) {
 
 /// The operand of a running sum or product. Integers are widened unless there is a dtype or a destination.
 Expr terms_of(const Args& args) {
-  const Expr x = args[0];
-  const DType fallback = args.destination         ? args.destination.dtype()
-                         : is_floating(x.dtype()) ? x.dtype()
-                                                  : DType::i64;
-  return cast(x, args.get<std::optional<DType>>(2).value_or(fallback));
+  const DType fallback = args.destination ? args.destination.dtype() : total_dtype(args[0]);
+  return cast(args[0], args.get<std::optional<DType>>(2).value_or(fallback));
 }
 
 Expr running_sum(const Args& args) { return cumsum(terms_of(args), args.get<int64_t>(1)); }

@@ -1,7 +1,5 @@
 // Losses.
 
-#include "ir/ops/builder/indexing.h"
-#include "ir/ops/registry.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -75,8 +73,7 @@ Expr weighted(Expr x, Expr weight) { return weight ? x * expand(cast(weight, x.d
 /// The result is laid out like the argument at `leader`: the input or the target.
 Elementwise binary_frame(const Args& args, size_t leader) {
   if (args[0].sizes() != args[1].sizes())
-    fail("needs a target of the sizes of {}, but got {}", to_string(args[0].type()),
-         to_string(args[1].type()));
+    fail("needs a target of the sizes of {}, but got {}", args[0], args[1]);
   return {{args[leader], args[1 - leader]}, Promotion::common, floats};
 }
 
@@ -109,19 +106,16 @@ Expr kl_div(const Args& args) {
   const Elementwise frame({args[1], args[0]}, Promotion::common, floats);
   const Expr x = frame.widen(args[0]), target = frame.widen(args[1]);
   if (args.find<bool>("log_target")) return finish(frame, exp(target) * (target - x), args);
-  return finish(frame, call(args.builder(), "aten::xlogy", std::vector{target, target}) - target * x, args);
+  return finish(frame, call("aten::xlogy", target, target) - target * x, args);
 }
 
 /// The scores of a classifier, which has its classes along dimension 1, or along the only one.
 struct Scores {
-  Scores(Expr input, Expr class_weights) : dim(input.rank() > 1) {
-    require_domain(input.dtype(), floats);
+  Scores(Expr input, Expr class_weights) : dim(input.rank() > 1), x(floating_input(input)) {
     if (input.rank() == 0) fail("cannot be applied to a 0-dim tensor");
-    x = widened(input);
     if (!class_weights) return;
     if (class_weights.sizes() != Shape{x.size(dim)})
-      fail("needs a weight for each of the {} classes, but got {}", x.size(dim),
-           to_string(class_weights.type()));
+      fail("needs a weight for each of the {} classes, but got {}", x.size(dim), class_weights);
     weight = reshape(cast(class_weights, x.dtype()), positions(x, dim).sizes());
   }
 
@@ -134,12 +128,10 @@ struct Scores {
 class ClassLabels {
  public:
   ClassLabels(const Scores& scores, const Args& args) : args_(args), dim_(scores.dim) {
-    Shape sizes = scores.x.sizes();
-    sizes.erase(sizes.begin() + dim_);
+    const Shape sizes = spliced(scores.x.sizes(), dim_, 1, {});
     const Expr given = sizes.empty() && args[1].sizes() == Shape{1} ? reshape(args[1], {}) : args[1];
     if (given.sizes() != sizes || !is_integer(given.dtype()))
-      fail("needs integer targets of sizes {} for {}, but got {}", to_string(sizes),
-           to_string(args[0].type()), to_string(args[1].type()));
+      fail("needs integer targets of sizes {} for {}, but got {}", to_string(sizes), args[0], args[1]);
     const Expr target = unsqueeze(cast(given, DType::i64), dim_);
     counts_ = target != args.find<int64_t>("ignore_index");
     index_ = checked_index(where(counts_, target, 0), scores.x, dim_, false, args.row().name);
@@ -175,23 +167,21 @@ std::vector<Expr> negative_likelihood_and_weight(const Args& args) {
   const Scores scores(args[0], args[2]);
   const ClassLabels labels(scores, args);
   const bool is_summed = reduction_of(args) != keep_elements || args[0].rank() == 1;
-  return {labels.finish(-labels.pick(scores.x)), is_summed
-                                                     ? cast(detach(labels.total_weight), args[0].dtype())
-                                                     : args.builder().literal(0, args[0].dtype())};
+  const DType dtype = args[0].dtype();
+  return {labels.finish(-labels.pick(scores.x)),
+          is_summed ? cast(detach(labels.total_weight), dtype) : args.builder().literal(0, dtype)};
 }
 
 Expr negative_likelihood(const Args& args) { return negative_likelihood_and_weight(args)[0]; }
 
 Expr cross_entropy(const Args& args) {
-  Builder& builder = args.builder();
   const Scores scores(args[0], args[2]);
   const auto smoothing = args.find<double>("label_smoothing");
   if (!(smoothing <= 1)) fail("needs a label_smoothing of at most 1, but got {}", smoothing);
-  const Expr logs =
-      call(builder, "aten::log_softmax", std::vector{scores.x, builder.constant(Scalar(scores.dim))});
+  const Expr logs = call("aten::log_softmax", scores.x, scores.dim);
   const auto own_share = [&] { return parameter_like(logs, 1 - smoothing); };
   const auto even_share = [&] {
-    return parameter_like(logs, smoothing) / cast(builder.count(logs, {scores.dim}), logs.dtype());
+    return parameter_like(logs, smoothing) / cast(args.builder().count(logs, {scores.dim}), logs.dtype());
   };
 
   if (is_floating(args[1].dtype()) && args[1].sizes() == logs.sizes()) {

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "ir/ops/families/moments.h"
-#include "ir/ops/registry.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -29,11 +27,6 @@ Expr softmax_to_float(Expr x, int64_t dim, bool half_to_float) {
   return softmax<logarithm>(x, dim, half_to_float ? compute_dtype(x.dtype()) : x.dtype());
 }
 
-Expr floating_input(Expr input) {
-  require_domain(input.dtype(), floats);
-  return widened(input);
-}
-
 Expr inverse_deviation(Expr variance, Expr eps) { return rsqrt(variance + cast(eps, variance.dtype())); }
 
 /// `x * weight + bias`; either may be absent.
@@ -52,12 +45,11 @@ Expr like_input(Expr result, Expr input) {
 Shape trailing_dims(Expr x, const Shape& shape, std::initializer_list<Expr> parameters) {
   const int64_t leading = x.rank() - std::ssize(shape);
   if (shape.empty() || leading < 0 || !std::equal(shape.begin(), shape.end(), x.sizes().begin() + leading))
-    fail("cannot normalise {} over last sizes of {}", to_string(x.type()), to_string(shape));
+    fail("cannot normalise {} over last sizes of {}", x, to_string(shape));
   for (Expr parameter : parameters)
     if (parameter && parameter.sizes() != shape)
-      fail("needs parameters of sizes {}, but got {}", to_string(shape), to_string(parameter.type()));
-  const Shape dims = all_dims(x.rank());
-  return {dims.begin() + leading, dims.end()};
+      fail("needs parameters of sizes {}, but got {}", to_string(shape), parameter);
+  return spliced(all_dims(x.rank()), 0, leading, {});
 }
 
 /// The result, the mean and the inverse deviation.
@@ -87,16 +79,9 @@ Expr rms_norm(Builder& builder, Expr input, const Shape& shape, Expr weight, Exp
 
 Expr group_norm(Expr input, int64_t groups, Expr weight, Expr bias, Expr eps) {
   if (input.rank() < 2 || groups < 1 || input.size(1) % groups != 0)
-    fail("cannot divide the channels of {} into {} groups", to_string(input.type()), groups);
-  const auto grouped = [&](Expr x) {
-    if (!x) return x;
-    Shape sizes = x.sizes();
-    sizes[1] /= groups;
-    sizes.insert(sizes.begin() + 1, groups);
-    return reshape(x, sizes);
-  };
-  const Shape dims = all_dims(input.rank() + 1);
-  const Moments moments(floating_input(grouped(input)), Shape(dims.begin() + 2, dims.end()));
+    fail("cannot divide the channels of {} into {} groups", input, groups);
+  const auto grouped = [&](Expr x) { return x ? unflatten(x, 1, {groups, x.size(1) / groups}) : x; };
+  const Moments moments(floating_input(grouped(input)), spliced(all_dims(input.rank() + 1), 0, 2, {}));
   const Expr normal = moments.centred * inverse_deviation(moments.variance(), eps);
   const Expr gain = grouped(channel_values(weight, input)), shift = grouped(channel_values(bias, input));
   const Expr result = cast(affine(normal, gain, shift), input.dtype());
@@ -117,13 +102,11 @@ template <bool across_batch>
 Expr channel_norm(Expr input, Expr weight, Expr bias, Expr running_mean, Expr running_var, bool training,
                   Expr momentum, Expr eps) {
   if (input.numel() == 0) return input;
-  if (input.rank() < 2) fail("needs at least 2 dimensions, but got {}", to_string(input.type()));
+  if (input.rank() < 2) fail("needs at least 2 dimensions, but got {}", input);
   const Expr x = floating_input(input);
   Expr centred, variance;
   if (training) {
-    Shape dims = all_dims(x.rank());
-    dims.erase(dims.begin() + (across_batch ? 1 : 0), dims.begin() + 2);
-    const Moments moments(x, dims);
+    const Moments moments(x, spliced(all_dims(x.rank()), 0, 2, across_batch ? Shape{0} : Shape()));
     centred = moments.centred;
     variance = moments.variance();
     update(running_mean, moments.mean, momentum);
@@ -136,6 +119,53 @@ Expr channel_norm(Expr input, Expr weight, Expr bias, Expr running_mean, Expr ru
   const Expr scale = affine(inverse_deviation(variance, eps), channel_values(weight, x), {});
   const Expr result = affine(centred, scale, channel_values(bias, x));
   return across_batch ? like_input(result, input) : contiguous(cast(result, input.dtype()));
+}
+
+/// The mean and the inverse deviation over `dims`, which a normalisation gives for its backward pass.
+std::array<Expr, 2> statistics(Expr x, const Shape& dims, Expr eps) {
+  const Moments moments(widened(x), dims);
+  return {squeeze(moments.mean, dims), squeeze(inverse_deviation(moments.variance(), eps), dims)};
+}
+
+/// The result, and the batch's mean and inverse deviation, which are empty unless it is training.
+/// If it `returns_statistics`, the new running ones follow, and the arguments are not written.
+template <bool returns_statistics>
+Results native_batch_norm(const Args& args) {
+  Builder& builder = args.builder();
+  const Expr x = args[0], eps = args.find<Expr>("eps");
+  const bool training = args.find<bool>("training");
+  Expr mean = args.find<Expr>("running_mean"), variance = args.find<Expr>("running_var");
+  if (returns_statistics) {
+    mean = clone(mean);
+    variance = clone(variance);
+  }
+  const Expr result = call("aten::batch_norm", x, args[1], args[2], mean, variance, training,
+                           args.find<Expr>("momentum"), eps, false);
+  const DType dtype = (args[1] ? args[1] : mean ? mean : x).dtype();
+  std::vector<Expr> results = {result, full(builder, {0}, 0, dtype), full(builder, {0}, 0, dtype)};
+  if (training && x.rank() >= 2) {
+    const Shape dims = spliced(all_dims(x.rank()), 1, 1, {});
+    results.resize(1);
+    for (const Expr statistic : statistics(detach(x), dims, eps)) results.push_back(cast(statistic, dtype));
+  }
+  if (returns_statistics) results.insert(results.end(), {mean, variance});
+  return results;
+}
+
+Results native_group_norm(const Args& args) {
+  const Expr x = args[0], eps = args[7];
+  const Expr result = call("aten::group_norm", x, args[6], args[1], args[2], eps);
+  const int64_t batch = x.size(0), groups = args.get<int64_t>(6);
+  const int64_t length = x.numel() / std::max<int64_t>(batch * groups, 1);
+  const auto [mean, scale] = statistics(reshape(x, {batch, groups, length}), {2}, eps);
+  return std::vector{result, cast(mean, x.dtype()), cast(scale, x.dtype())};
+}
+
+Expr weight_norm(Expr direction, Expr length, int64_t dim) {
+  const Expr wide = floating_input(direction);
+  Shape dims = all_dims(direction.rank());
+  if (dim != -1) std::erase(dims, wrap_dim(dim, direction.rank()));
+  return cast(wide * (cast(length, wide.dtype()) / sqrt(sum(square(wide), dims, true))), direction.dtype());
 }
 
 }  // namespace
@@ -163,10 +193,35 @@ void add_normalisations(Registry& table) {
       group_norm);
   constexpr std::string_view parameters =
       "(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool "
-      "training, "
-      "Scalar momentum, Scalar eps, bool cudnn_enabled)";
+      "training, Scalar momentum, Scalar eps, bool cudnn_enabled)";
   table.op(fmt::format("aten::batch_norm{}", parameters), channel_norm<true>, Effect::updates);
   table.op(fmt::format("aten::instance_norm{}", parameters), channel_norm<false>, Effect::updates);
+
+  const auto batch_norm = [&](std::string_view name, std::string_view middle, Effect effect) {
+    table.op(
+        fmt::format("aten::{}(Tensor input, Tensor? weight, Tensor? bias, {}, Scalar momentum, Scalar eps) "
+                    "-> (Tensor, Tensor, Tensor)",
+                    name, middle),
+        native_batch_norm<false>, effect);
+  };
+  batch_norm("native_batch_norm", "Tensor? running_mean, Tensor? running_var, bool training",
+             Effect::updates);
+  batch_norm("_native_batch_norm_legit", "Tensor running_mean, Tensor running_var, bool training",
+             Effect::updates);
+  batch_norm("_native_batch_norm_legit", "bool training", Effect::fresh);
+  batch_norm("_native_batch_norm_legit_no_training", "Tensor running_mean, Tensor running_var",
+             Effect::fresh);
+  table.op(
+      "aten::_native_batch_norm_legit_functional(Tensor input, Tensor? weight, Tensor? bias, Tensor "
+      "running_mean, Tensor running_var, bool training, Scalar momentum, Scalar eps) -> (Tensor, Tensor, "
+      "Tensor, Tensor, "
+      "Tensor)",
+      native_batch_norm<true>);
+  table.op(
+      "aten::native_group_norm(Tensor input, Tensor? weight, Tensor? bias, int N, int C, int HxW, int group, "
+      "Scalar eps) -> (Tensor, Tensor, Tensor)",
+      native_group_norm);
+  table.op("aten::_weight_norm(Tensor v, Tensor g, int dim=0)", weight_norm);
 }
 
 }  // namespace braze::detail

@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
-#include "ir/ops/registry.h"
+#include "ir/base/limits.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
 namespace {
-
-/// No size is larger, so sums of a few such numbers cannot overflow.
-constexpr int64_t size_limit = int64_t{1} << 56;
 
 /// What is added at the two ends of a dimension. A negative amount takes away.
 struct Margins {
@@ -20,8 +17,7 @@ Expr cropped(Expr x, const Margins& margins) {
   const int64_t start = std::max<int64_t>(-margins.before, 0);
   const int64_t end = x.size(margins.dim) + std::min<int64_t>(margins.after, 0);
   if (start > end)
-    fail("cannot crop dimension {} of {} by {} and {}", margins.dim, to_string(x.type()), margins.before,
-         margins.after);
+    fail("cannot crop dimension {} of {} by {} and {}", margins.dim, x, margins.before, margins.after);
   return slice(x, margins.dim, start, end);
 }
 
@@ -34,14 +30,9 @@ Expr extended(Expr x, const Margins& margins, Margin margin) {
   return pieces.size() == 1 ? x : cat(pieces, margins.dim);
 }
 
-Expr stretched(Expr x, Shape sizes, int64_t dim, int64_t width) {
-  sizes[dim] = width;
-  return expand(x, sizes);
-}
-
 void require_at_most(Expr x, const Margins& margins, int64_t most) {
   if (std::max(margins.before, margins.after) > std::max<int64_t>(most, 0))
-    fail("cannot pad dimension {} of {} by more than {}, but got {} and {}", margins.dim, to_string(x.type()),
+    fail("cannot pad dimension {} of {} by more than {}, but got {} and {}", margins.dim, x,
          std::max<int64_t>(most, 0), margins.before, margins.after);
 }
 
@@ -58,12 +49,13 @@ Expr replicated(Expr x, const Margins& margins) {
   const int64_t dim = margins.dim, size = x.size(dim);
   if (size == 0) require_at_most(x, margins, 0);
   const auto margin = [&](int64_t width, bool is_before) {
-    return stretched(is_before ? slice(x, dim, 0, 1) : slice(x, dim, size - 1, size), x.sizes(), dim, width);
+    const Expr edge = is_before ? slice(x, dim, 0, 1) : slice(x, dim, size - 1, size);
+    return expand(edge, with_size(x.sizes(), dim, width));
   };
   return cropped(extended(x, margins, margin), margins);
 }
 
-/// Unlike the other two, it wraps around what cropping has left.
+/// Circular padding crops first, and wraps around what is left.
 Expr wrapped(Expr whole, const Margins& margins) {
   const Expr x = cropped(whole, margins);
   const int64_t dim = margins.dim, size = x.size(dim);
@@ -77,13 +69,14 @@ Expr wrapped(Expr whole, const Margins& margins) {
 template <class PadOne>
 Expr pad_each(Expr x, const Shape& amounts, PadOne pad_one) {
   if (amounts.size() % 2 != 0 || std::ssize(amounts) > 2 * x.rank())
-    fail("needs two amounts for each of the last dimensions of {}, but got {}", to_string(x.type()),
-         to_string(amounts));
+    fail("needs two amounts for each of the last dimensions of {}, but got {}", x, to_string(amounts));
+  // No size is larger, so sums of a few such numbers cannot overflow.
+  constexpr int64_t most = limits::tensor_elements;
   Expr result = x;
   for (size_t pair = 0; pair < amounts.size(); pair += 2)
-    result = pad_one(result, Margins{x.rank() - 1 - static_cast<int64_t>(pair / 2),
-                                     std::clamp(amounts[pair], -size_limit, size_limit),
-                                     std::clamp(amounts[pair + 1], -size_limit, size_limit)});
+    result = pad_one(
+        result, Margins{x.rank() - 1 - static_cast<int64_t>(pair / 2), std::clamp(amounts[pair], -most, most),
+                        std::clamp(amounts[pair + 1], -most, most)});
   return laid_out(result, suggested_strides(x.type(), result.sizes()));
 }
 
@@ -91,13 +84,13 @@ Expr constant_pad(Expr self, const Shape& amounts, Expr value) {
   const Expr filler = value ? element(value, self.dtype()) : self.builder().literal(0, self.dtype());
   const Expr result = pad_each(self, amounts, [&](Expr whole, const Margins& margins) {
     const Expr x = cropped(whole, margins);
-    return extended(x, margins,
-                    [&](int64_t width, bool) { return stretched(filler, x.sizes(), margins.dim, width); });
+    return extended(x, margins, [&](int64_t width, bool) {
+      return expand(filler, with_size(x.sizes(), margins.dim, width));
+    });
   });
   // If nothing is added, PyTorch copies the slice that is left, in its own layout.
   const bool grows = std::ranges::any_of(amounts, [](int64_t amount) { return amount > 0; });
-  return grows ? result
-               : laid_out(result, strides_in_format({self.dtype(), result.sizes(), self.strides()}, {}));
+  return grows ? result : laid_out(result, dense_strides({self.dtype(), result.sizes(), self.strides()}));
 }
 
 Expr circular_pad(Expr x, const Shape& amounts) { return contiguous(pad_each(x, amounts, wrapped)); }
@@ -129,8 +122,7 @@ Expr roll(Expr x, const Shape& shifts, const Shape& dims) {
     const int64_t size = x.size(dims[k]), cut = (size - shifts[k] % size) % size;
     // The two parts decide the layout, as they do in aten::cat, and one of them may be empty.
     const Expr first = slice(x, dims[k], cut, size), second = slice(x, dims[k], 0, cut);
-    x = call(x.builder(), "prim::VarConcat",
-             std::vector{first, second, x.builder().constant(Scalar(dims[k]))});
+    x = call("prim::VarConcat", first, second, dims[k]);
   }
   return x;
 }

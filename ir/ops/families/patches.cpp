@@ -1,11 +1,7 @@
 // Cutting a tensor into windows, and putting one together from them.
 
-#include <algorithm>
-
 #include "ir/ops/builder/convolution.h"
-#include "ir/ops/builder/indexing.h"
 #include "ir/ops/builder/windows.h"
-#include "ir/ops/families/layers.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -38,8 +34,7 @@ Expr columns_to_image(const Args& args) {
   const Shape counts = shape.result_sizes({1, 1, image[0], image[1]}, {1, 1, kernel[0], kernel[1]});
   const int64_t area = kernel[0] * kernel[1];
   if (x.size(1) % area != 0 || x.size(2) != numel(counts))
-    fail("cannot fold {} as {} x {} windows of {}", to_string(x.type()), counts[2], counts[3],
-         to_string(kernel));
+    fail("cannot fold {} as {} x {} windows of {}", x, counts[2], counts[3], to_string(kernel));
   const int64_t planes = x.size(0) * (x.size(1) / area), points = area * x.size(2);
 
   std::vector<Slide> slides(2);
@@ -62,10 +57,8 @@ Expr unpool(const Args& args) {
   const Expr x = args[0], indices = args[1];
   const auto image = args.get<Shape>(2);
   if (x.rank() <= axes || indices.sizes() != x.sizes() || std::ssize(image) != axes)
-    fail("cannot put {} at the indices {} in images of sizes {}", to_string(x.type()),
-         to_string(indices.type()), to_string(image));
-  Shape sizes = x.sizes();
-  std::ranges::copy(image, sizes.end() - axes);
+    fail("cannot put {} at the indices {} in images of sizes {}", x, indices, to_string(image));
+  const Shape sizes = spliced(x.sizes(), x.rank() - axes, axes, image);
   check_sizes(sizes);
   const int64_t planes = numel({sizes.begin(), sizes.end() - axes});
   const Shape flat = {planes, numel({x.sizes().end() - axes, x.sizes().end()})};

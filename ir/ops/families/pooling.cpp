@@ -4,7 +4,6 @@
 #include <functional>
 
 #include "ir/ops/builder/windows.h"
-#include "ir/ops/families/layers.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -12,10 +11,10 @@ namespace {
 
 void require_planes(Expr x, int64_t axes) {
   if (x.rank() != axes + 1 && x.rank() != axes + 2)
-    fail("needs a tensor of {} or {} dimensions, but got {}", axes + 1, axes + 2, to_string(x.type()));
+    fail("needs a tensor of {} or {} dimensions, but got {}", axes + 1, axes + 2, x);
   require_domain(x.dtype(), numbers);
   for (int64_t dim = -axes; dim < 0; ++dim)
-    if (x.size(dim) == 0) fail("cannot pool {}, which has no elements in a channel", to_string(x.type()));
+    if (x.size(dim) == 0) fail("cannot pool {}, which has no elements in a channel", x);
 }
 
 std::vector<Slide> slides_of(const Args& args, int64_t axes) {
@@ -38,7 +37,7 @@ std::vector<Slide> slides_of(const Args& args, int64_t axes) {
            to_string(kernel));
     const bool rounds_up = args.find<bool>("ceil_mode");
     const int64_t room = size + 2 * padding[i] - span + (rounds_up ? stride[i] - 1 : 0);
-    if (room < 0) fail("cannot fit a kernel of {} in {}", to_string(kernel), to_string(x.type()));
+    if (room < 0) fail("cannot fit a kernel of {} in {}", to_string(kernel), x);
     int64_t count = room / stride[i] + 1;
     if (rounds_up && (count - 1) * stride[i] >= size + padding[i]) --count;  // It would start in the padding.
     slides.push_back({count, kernel[i], stride[i], dilation[i], padding[i]});
@@ -147,8 +146,7 @@ template <int axes, bool takes_maximum>
 Results adaptive_pool(Expr x, const Shape& requested) {
   require_planes(x, axes);
   const Shape counts = for_each_axis(requested, axes, "output_size");
-  Shape sizes = x.sizes();
-  std::ranges::copy(counts, sizes.end() - axes);
+  const Shape sizes = spliced(x.sizes(), x.rank() - axes, axes, counts);
   check_sizes(sizes);
   if (numel(counts) == 0) {
     std::vector<Expr> empty = {full(x.builder(), sizes, 0, x.dtype()),

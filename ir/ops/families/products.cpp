@@ -1,26 +1,18 @@
 // Matrix products. Operands reach matmul() as views, so a transposed one is not copied.
 
-#include "ir/ops/registry.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
 namespace {
 
-[[noreturn]] void cannot_multiply(Expr a, Expr b) {
-  fail("cannot multiply {} by {}", to_string(a.type()), to_string(b.type()));
-}
+[[noreturn]] void cannot_multiply(Expr a, Expr b) { fail("cannot multiply {} by {}", a, b); }
 
 Shape batch_sizes(Expr x) { return {x.sizes().begin(), x.sizes().end() - 2}; }
-
-Shape joined(Shape batch, int64_t rows, int64_t columns) {
-  batch.insert(batch.end(), {rows, columns});
-  return batch;
-}
 
 /// Both operands have at least two dimensions, and `batch` is what the others broadcast to.
 Expr batched_product(Expr a, Expr b, const Shape& batch) {
   const int64_t rows = a.size(-2), inner = a.size(-1), columns = b.size(-1);
-  const Shape sizes = joined(batch, rows, columns);
+  const Shape sizes = joined(batch, {rows, columns});
   check_sizes(sizes);
   const int64_t count = numel(batch);
   // With one right-hand matrix, the batch is just more rows, unless lining them up would take a copy.
@@ -31,7 +23,7 @@ Expr batched_product(Expr a, Expr b, const Shape& batch) {
   if (shares_right && (shows_as({count * rows, inner}) || (a.rank() > 3 && !shows_as({count, rows, inner}))))
     return reshape(matmul(reshape(a, {count * rows, inner}), reshape(b, {inner, columns})), sizes);
   const auto stacked = [&](Expr x) {
-    return reshape(expand(x, joined(batch, x.size(-2), x.size(-1))), {count, x.size(-2), x.size(-1)});
+    return reshape(expand(x, joined(batch, {x.size(-2), x.size(-1)})), {count, x.size(-2), x.size(-1)});
   };
   const Expr left = stacked(a), right = stacked(b);
   return reshape(matmul(left, right), sizes);
@@ -65,7 +57,7 @@ Expr add_product(Expr addend, Expr a, Expr b, Expr beta, Expr alpha) {
   require_same_dtype(addend, a);
   const Expr multiplied = widened(ranked_product<left_rank, right_rank>(a, b));
   if (broadcast_sizes(addend.sizes(), multiplied.sizes()) != multiplied.sizes())
-    fail("cannot add {} to a product of sizes {}", to_string(addend.type()), to_string(multiplied.sizes()));
+    fail("cannot add {} to a product of sizes {}", addend, to_string(multiplied.sizes()));
   const Expr weight = cast(beta, multiplied.dtype());
   Expr result = scaled(multiplied, cast(alpha, multiplied.dtype()));
   if (!is_constant(weight, 0)) {

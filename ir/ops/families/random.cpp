@@ -3,7 +3,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "ir/ops/registry.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -57,8 +56,21 @@ Results native_dropout(Builder& builder, Expr x, double p, std::optional<bool> t
   std::vector<Expr> results = train.value_or(true)
                                   ? dropped(builder, x, p)
                                   : std::vector{x, full(builder, x.sizes(), true, DType::boolean)};
-  results[1] = laid_out(results[1], strides_in_format(x.type(), {}));
+  results[1] = laid_out(results[1], dense_strides(x.type()));
   return results;
+}
+
+/// Drops whole channels.
+Expr feature_dropout(Builder& builder, Expr x, double p, bool train) {
+  if (!train || p == 0 || x.numel() == 0) return x;
+  if (x.rank() < 2) fail("needs at least 2 dimensions, but got {}", x);
+  const Shape sizes = spliced(Shape(x.rank(), 1), 0, 2, {x.size(0), x.size(1)});
+  return x * call("aten::dropout", full(builder, sizes, 1, x.dtype()), p, true);
+}
+
+Expr alpha_dropout(Expr x, double p, bool train) {
+  if (train && p != 0) fail("is supported only when it is not training");
+  return x;
 }
 
 /// A contiguous tensor like `x` that holds 1 with the probability `p`, which broadcasts to it, and else 0.
@@ -74,20 +86,6 @@ Expr bernoulli(Expr x, Expr p) {
 Expr bernoulli_of_number(Builder& builder, Expr x, double p) {
   require_probability(p);
   return bernoulli(x, builder.parameter(p, x.dtype() == DType::f64 ? DType::f64 : DType::f32));
-}
-
-void add_bernoulli(Registry& table) {
-  const auto overload = [&](std::string_view head, Definition definition) {
-    table.random(fmt::format("aten::bernoulli{}, Any generator=None)", head), std::move(definition),
-                 Effect::fresh);
-  };
-  overload("[_](Tensor self, Tensor p",
-           [](Expr x, Expr p) { return laid_out(bernoulli(x, p), strides_in_format(x.type(), {})); });
-  overload("(Tensor self, float p", bernoulli_of_number);
-  // Without `p`, the functional form takes the probabilities from `self`, and the in-place form takes one
-  // half.
-  overload("(Tensor self", [](Expr x) { return bernoulli(x, x); });
-  overload("[_](Tensor self, float p=0.5", bernoulli_of_number);
 }
 
 Expr rrelu(Builder& builder, Expr x, Expr lower, Expr upper, bool training) {
@@ -111,11 +109,26 @@ void add_random(Registry& table) {
   table.random(fmt::format("aten::randn_like(Tensor self, {}, int? memory_format=None)", tensor_options),
                draw<normal>);
   table.random("aten::dropout[_](Tensor input, float p, bool train)", dropout, Effect::view);
+  table.random("aten::feature_dropout[_](Tensor input, float p, bool train)", feature_dropout, Effect::view);
+  table.view_or_self("aten::alpha_dropout[_](Tensor input, float p, bool train)", alpha_dropout);
+  table.alias("aten::feature_alpha_dropout", "aten::alpha_dropout");
   table.random("aten::native_dropout(Tensor input, float p, bool? train) -> (Tensor, Tensor)",
                native_dropout);
   table.op("aten::native_dropout_backward(Tensor grad_output, Tensor mask, Scalar scale)",
            [](Expr grad, Expr mask, Expr scale) { return grad * mask * scale; });
-  add_bernoulli(table);
+
+  const auto add_bernoulli = [&](std::string_view head, Definition definition) {
+    table.random(fmt::format("aten::bernoulli{}, Any generator=None)", head), std::move(definition),
+                 Effect::fresh);
+  };
+  add_bernoulli("[_](Tensor self, Tensor p",
+                [](Expr x, Expr p) { return laid_out(bernoulli(x, p), dense_strides(x.type())); });
+  add_bernoulli("(Tensor self, float p", bernoulli_of_number);
+  // Without `p`, the functional form takes the probabilities from `self`, and the in-place form takes one
+  // half.
+  add_bernoulli("(Tensor self", [](Expr x) { return bernoulli(x, x); });
+  add_bernoulli("[_](Tensor self, float p=0.5", bernoulli_of_number);
+
   table.random(
       "aten::rrelu[_](Tensor self, Scalar lower=0.125, Scalar upper=0.3333333333333333, "
       "bool training=False, Any generator=None)",

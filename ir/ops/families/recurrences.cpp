@@ -1,8 +1,5 @@
 // Recurrent cells, and the layers that run them over a sequence. Each step is written out.
 
-#include <array>
-
-#include "ir/ops/families/layers.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -22,7 +19,7 @@ using State = std::vector<Expr>;
 
 Expr weighted(Expr x, Expr weight, Expr bias) {
   require_rank(weight, 2, "a weight");
-  return call(x.builder(), "aten::linear", std::array{x, weight, bias});
+  return call("aten::linear", x, weight, bias);
 }
 
 /// `from_input` has been through the input's weights already.
@@ -32,8 +29,7 @@ State step(Cell cell, Expr from_input, const State& state, const Weights& weight
   const int64_t width = state.back().size(-1);
   if (from_input.sizes() != from_state.sizes() || from_input.size(-1) != gates_of(cell) * width ||
       from_input.numel() != gates_of(cell) * state.back().numel())
-    fail("cannot update a state {} from gates {} and {}", to_string(state.back().type()),
-         to_string(from_input.type()), to_string(from_state.type()));
+    fail("cannot update a state {} from gates {} and {}", state.back(), from_input, from_state);
   const auto gate = [&](Expr all, int64_t i) { return slice(all, -1, i * width, (i + 1) * width); };
   const auto both = [&](int64_t i) { return gate(from_input, i) + gate(from_state, i); };
   switch (cell) {
@@ -85,7 +81,6 @@ std::vector<Weights> split_weights(Cell cell, const std::vector<Expr>& all, int6
 
 template <Cell cell>
 Results all_steps(const Args& args) {
-  Builder& builder = args.builder();
   require_rank(args[0], 3, "the input");
   const auto batch_first = args.find<bool>("batch_first");
   Expr sequence = batch_first ? transpose(args[0], 0, 1) : args[0];
@@ -95,13 +90,13 @@ Results all_steps(const Args& args) {
   const State first = state_of(args);
   for (const Expr part : first)
     if (part.rank() != 3 || part.size(0) % directions != 0 || part.size(0) / directions != layers)
-      fail("needs a state for each layer and direction, but got {}", to_string(part.type()));
+      fail("needs a state for each layer and direction, but got {}", part);
   const std::vector<Weights> weights =
       split_weights(cell, args.get<std::vector<Expr>>(2), layers * directions, args.find<bool>("has_biases"));
 
   std::vector<std::vector<Expr>> last(first.size());
   for (int64_t layer = 0; layer < layers; ++layer) {
-    if (layer > 0) sequence = call(builder, "aten::dropout", std::array{sequence, args[5], args[6]});
+    if (layer > 0) sequence = call("aten::dropout", sequence, args[5], args[6]);
     std::vector<Expr> outputs;
     for (int64_t i = layer * directions; i < (layer + 1) * directions; ++i) {
       State state;

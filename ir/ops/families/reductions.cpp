@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "ir/ops/families/moments.h"
-#include "ir/ops/registry.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -22,8 +20,7 @@ Expr finish(Expr kept, DType dtype, const Shape& dims, bool keepdim) {
 template <Reduction reduction>
 Expr accumulate(const Args& args) {
   const Expr x = args[0];
-  const DType dtype =
-      args.find<MaybeDType>("dtype").value_or(is_floating(x.dtype()) ? x.dtype() : DType::i64);
+  const DType dtype = args.find<MaybeDType>("dtype").value_or(total_dtype(x));
   return reduce(reduction, cast(x, dtype), reduced_dims(x, args.find<Dims>("dim")),
                 args.find<bool>("keepdim"));
 }
@@ -131,33 +128,6 @@ Expr vector_norm(const Args& args) {
   return finish(norm_over(widened(x), order, dims), x.dtype(), dims, args.find<bool>("keepdim"));
 }
 
-void add_spreads(Registry& table) {
-  for (std::string_view parameters :
-       {"bool unbiased=True", "int[1]? dim, bool unbiased=True, bool keepdim=False",
-        "int[1]? dim, float? correction, bool keepdim=False"}) {
-    table.op(fmt::format("aten::var(Tensor self, {})", parameters), spread<false>);
-    table.op(fmt::format("aten::std(Tensor self, {})", parameters), spread<true>);
-    table.op(fmt::format("aten::var_mean(Tensor self, {}) -> (Tensor, Tensor)", parameters), spread<false>);
-    table.op(fmt::format("aten::std_mean(Tensor self, {}) -> (Tensor, Tensor)", parameters), spread<true>);
-  }
-  table.op(
-      "aten::linalg_vector_norm(Tensor self, float ord=2, int[1]? dim=None, bool keepdim=False, int? "
-      "dtype=None)",
-      vector_norm);
-  table.op("aten::norm(Tensor self, float? ord=2, int? dtype=None)", vector_norm);
-  table.op("aten::norm(Tensor self, float? ord, int[1] dim, bool keepdim=False, int? dtype=None)",
-           vector_norm);
-  table.op(
-      "aten::linalg_norm(Tensor self, float? ord=None, int[1]? dim=None, bool keepdim=False, int? "
-      "dtype=None)",
-      [](const Args& args) {
-        if (args[1] && reduced_dims(args[0], args.find<Dims>("dim")).size() != 1)
-          fail("matrix norms other than Frobenius's are not supported");
-        return vector_norm(args);
-      });
-  table.op("aten::frobenius_norm(Tensor self, int[1] dim, bool keepdim=False)", vector_norm);
-}
-
 }  // namespace
 
 void add_reductions(Registry& table) {
@@ -187,7 +157,31 @@ void add_reductions(Registry& table) {
   table.op("aten::any(Tensor self, int[1]? dim=None, bool keepdim=False)", quantify<amax>);
   table.op("aten::all(Tensor self, int[1]? dim=None, bool keepdim=False)", quantify<amin>);
   table.op("aten::logsumexp(Tensor self, int[1] dim, bool keepdim=False)", logsumexp);
-  add_spreads(table);
+
+  for (std::string_view parameters :
+       {"bool unbiased=True", "int[1]? dim, bool unbiased=True, bool keepdim=False",
+        "int[1]? dim, float? correction, bool keepdim=False"}) {
+    table.op(fmt::format("aten::var(Tensor self, {})", parameters), spread<false>);
+    table.op(fmt::format("aten::std(Tensor self, {})", parameters), spread<true>);
+    table.op(fmt::format("aten::var_mean(Tensor self, {}) -> (Tensor, Tensor)", parameters), spread<false>);
+    table.op(fmt::format("aten::std_mean(Tensor self, {}) -> (Tensor, Tensor)", parameters), spread<true>);
+  }
+  table.op(
+      "aten::linalg_vector_norm(Tensor self, float ord=2, int[1]? dim=None, bool keepdim=False, int? "
+      "dtype=None)",
+      vector_norm);
+  table.op("aten::norm(Tensor self, float? ord=2, int? dtype=None)", vector_norm);
+  table.op("aten::norm(Tensor self, float? ord, int[1] dim, bool keepdim=False, int? dtype=None)",
+           vector_norm);
+  table.op(
+      "aten::linalg_norm(Tensor self, float? ord=None, int[1]? dim=None, bool keepdim=False, int? "
+      "dtype=None)",
+      [](const Args& args) {
+        if (args[1] && reduced_dims(args[0], args.find<Dims>("dim")).size() != 1)
+          fail("matrix norms other than Frobenius's are not supported");
+        return vector_norm(args);
+      });
+  table.op("aten::frobenius_norm(Tensor self, int[1] dim, bool keepdim=False)", vector_norm);
 }
 
 }  // namespace braze::detail

@@ -2,20 +2,11 @@
 
 #include <algorithm>
 
-#include "ir/ops/builder/indexing.h"
 #include "ir/ops/families/subscript.h"
-#include "ir/ops/registry.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
 namespace {
-
-/// `vector` along dimension `dim` of a tensor of the rank of `x`.
-Expr along(Expr vector, Expr x, int64_t dim) {
-  Shape sizes(x.rank(), 1);
-  sizes[dim] = vector.numel();
-  return reshape(vector, sizes);
-}
 
 /// Halves are summed in float, unless that would convert all of a tensor that is updated in place.
 Expr write(const Args& args, bool adds, Expr x, Expr source, const std::vector<Expr>& indices,
@@ -35,8 +26,8 @@ Expr allocated(const Args& args, Expr result) {
 struct Slices {
   Slices(const Args& args, bool from_end)
       : x(at_least_1d(args[0])), dim(wrap_dim(args.get<int64_t>(1), x.rank())), sizes(x.sizes()) {
-    if (args[2].rank() > 1) fail("needs a vector of indices, but got {}", to_string(args[2].type()));
-    index = along(checked_index(args[2], x, dim, from_end, args.row().name), x, dim);
+    if (args[2].rank() > 1) fail("needs a vector of indices, but got {}", args[2]);
+    index = along(checked_index(args[2], x, dim, from_end, args.row().name), dim, x.rank());
     sizes[dim] = index.numel();
   }
 
@@ -44,7 +35,7 @@ struct Slices {
   Expr fitted(Expr source) const {
     require_same_dtype(x, source);
     if (at_least_1d(source).sizes() != sizes)
-      fail("needs a source of sizes {}, but got {}", to_string(sizes), to_string(source.type()));
+      fail("needs a source of sizes {}, but got {}", to_string(sizes), source);
     return at_least_1d(source);
   }
 
@@ -70,13 +61,12 @@ Expr index_copy(const Args& args) {
 
 Expr index_fill(const Args& args) {
   const Slices to(args, true);
-  if (args[3].is_tensor()) require_rank(args[3], 0, "the value");
   const Expr value = element(args[3], to.x.dtype());
   Expr result = scatter(to.x, value, {to.index}, {to.dim});
   if (!args[3].is_number() && is_floating(value.dtype())) {
     // A slice that is named twice counts once in the value's gradient.
     Builder& builder = args.builder();
-    const Expr none = along(full(builder, {to.x.size(to.dim)}, false, DType::boolean), to.x, to.dim);
+    const Expr none = along(full(builder, {to.x.size(to.dim)}, false, DType::boolean), to.dim, to.x.rank());
     const Expr filled = scatter(none, builder.literal(true, DType::boolean), {to.index}, {to.dim});
     result = with_gradient(result, where(filled, value, to.x));
   }
@@ -95,9 +85,7 @@ Expr scatter_elements(const Args& args, bool adds, Expr self, Expr values) {
   bool fits = given.rank() == x.rank() && given.rank() == source.rank();
   for (int64_t d = 0; fits && d < x.rank(); ++d)
     fits = given.size(d) <= source.size(d) && (d == dim || given.size(d) <= x.size(d));
-  if (!fits)
-    fail("cannot write {} to {} along dimension {} with the index {}", to_string(source.type()),
-         to_string(x.type()), dim, to_string(given.type()));
+  if (!fits) fail("cannot write {} to {} along dimension {} with the index {}", source, x, dim, given);
 
   // An index that was expanded is the same all along those dimensions, which kernels can exploit.
   Expr index = given;
@@ -136,8 +124,8 @@ Expr scatter_reduce(const Args& args) {
   require_domain(x.dtype(), numbers);
   const Expr own = full(builder, x.sizes(), includes_self, DType::i64);
   const Expr counts = maximum(scatter_elements(args, true, own, builder.constant(Scalar(1))), 1);
-  const Expr means = is_floating(x.dtype()) ? widened(sums) / counts
-                                            : call(builder, "aten::floor_divide", std::vector{sums, counts});
+  const Expr means =
+      is_floating(x.dtype()) ? widened(sums) / counts : call("aten::floor_divide", sums, counts);
   return allocated(args, cast(means, x.dtype()));
 }
 
@@ -162,31 +150,29 @@ Expr true_positions(Expr mask, int64_t count, bool may_repeat, std::string_view 
 }
 
 /// The entries of index_put, with each mask spread over as many entries as it has dimensions.
-class Entries {
- public:
+struct Entries {
   Entries(Expr x, const std::vector<Expr>& given) {
     for (const Expr entry : given) {
-      const int64_t dim = std::ssize(entries_);
+      const int64_t dim = std::ssize(entries);
       if (!entry || !is_mask(entry)) {
-        entries_.push_back(entry);
-        if (entry && entry.rank() > 0 && entry.size(-1) != 1) length_ = entry.size(-1);
+        entries.push_back(entry);
+        if (entry && entry.rank() > 0 && entry.size(-1) != 1) index_length = entry.size(-1);
         continue;
       }
       if (entry.rank() == 0 || dim + entry.rank() > x.rank() ||
           !std::equal(entry.sizes().begin(), entry.sizes().end(), x.sizes().begin() + dim))
-        fail("cannot apply the mask {} at dimension {} of {}", to_string(entry.type()), dim,
-             to_string(x.type()));
-      masks_.push_back({cast(entry, DType::boolean), dim});
-      entries_.resize(dim + entry.rank(), entry);
+        fail("cannot apply the mask {} at dimension {} of {}", entry, dim, x);
+      masks.push_back({cast(entry, DType::boolean), dim});
+      entries.resize(dim + entry.rank(), entry);
     }
-    if (std::ssize(entries_) > x.rank())
-      fail("needs at most {} indices for {}, but got {}", x.rank(), to_string(x.type()), entries_.size());
+    if (std::ssize(entries) > x.rank())
+      fail("needs at most {} indices for {}, but got {}", x.rank(), x, entries.size());
     const auto is_given = [](Expr entry) { return static_cast<bool>(entry); };
-    const auto first = std::ranges::find_if(entries_, is_given);
-    const auto count = std::ranges::count_if(entries_, is_given);
+    const auto first = std::ranges::find_if(entries, is_given);
+    const auto count = std::ranges::count_if(entries, is_given);
     const bool adjacent = std::all_of(first, first + count, is_given);
-    after_ = x.rank() - count - (adjacent ? first - entries_.begin() : 0);
-    only_mask_ = masks_.size() == 1 && masks_[0].truth.rank() == count;
+    after = x.rank() - count - (adjacent ? first - entries.begin() : 0);
+    only_mask = masks.size() == 1 && masks[0].truth.rank() == count;
   }
 
   struct Mask {
@@ -195,46 +181,35 @@ class Entries {
 
     /// The truth, shaped to broadcast against `x`.
     Expr against(Expr x) const {
-      Shape sizes = truth.sizes();
-      sizes.resize(x.rank() - dim, 1);
-      return reshape(truth, sizes);
+      return reshape(truth, joined(truth.sizes(), Shape(x.rank() - dim - truth.rank(), 1)));
     }
   };
-  const std::vector<Mask>& masks() const { return masks_; }
-  /// Whether there is one mask, and no other index.
-  bool only_mask() const { return only_mask_; }
-  /// How many dimensions of `x[entries]` follow the one that masks give.
-  int64_t after() const { return after_; }
-
-  /// Whether a mask must broadcast with another index, rather than match the values.
-  bool others_give_length() const { return length_.has_value(); }
   /// How many elements each mask must select, if the other indices or the values tell.
   std::optional<int64_t> length(Expr values) const {
-    if (length_ || values.rank() <= after_ || values.size(-1 - after_) == 1) return length_;
-    return values.size(-1 - after_);
+    if (index_length || values.rank() <= after || values.size(-1 - after) == 1) return index_length;
+    return values.size(-1 - after);
   }
 
   /// The entries, with each mask replaced by the indices of the row-major positions that `select` gives.
   std::vector<Expr> without_masks(const std::function<Expr(Expr)>& select) const {
-    std::vector<Expr> entries = entries_;
-    for (const auto& [truth, dim] : masks_) {
+    std::vector<Expr> indices = entries;
+    for (const auto& [truth, dim] : masks) {
       Expr rest = select(truth);
       for (int64_t d = truth.rank() - 1; d > 0; --d) {
         const Expr size = truth.builder().count(truth, {d});
-        entries[dim + d] = fmod(rest, size);
+        indices[dim + d] = fmod(rest, size);
         rest = apply(Pointwise::quotient, rest, size);
       }
-      entries[dim] = rest;
+      indices[dim] = rest;
     }
-    return entries;
+    return indices;
   }
 
- private:
-  std::vector<Expr> entries_;
-  std::vector<Mask> masks_;
-  std::optional<int64_t> length_;
-  int64_t after_;
-  bool only_mask_;
+  std::vector<Expr> entries;
+  std::vector<Mask> masks;
+  std::optional<int64_t> index_length;  ///< The last size of another index, with which a mask must broadcast.
+  int64_t after;   ///< How many dimensions of `x[entries]` follow the one that masks give.
+  bool only_mask;  ///< Whether there is one mask, and no other index.
 };
 
 /// `values` at `sizes`. Leading dimensions of size 1 do not count, as in Python.
@@ -242,19 +217,18 @@ Expr broadcast_values(Expr values, const Shape& sizes) {
   Expr x = values;
   while (x.rank() > std::ssize(sizes) && x.size(0) == 1) x = squeeze(x, {0});
   if (broadcast_sizes(x.sizes(), sizes) != sizes)
-    fail("cannot broadcast the values {} to the sizes {}", to_string(values.type()), to_string(sizes));
+    fail("cannot broadcast the values {} to the sizes {}", values, to_string(sizes));
   return expand(x, sizes);
 }
 
 /// Puts `values` at every element that a mask selects. They do not depend on which, so no element moves.
 Expr put_where(Expr x, const Entries::Mask& mask, Expr values, bool adds) {
-  Shape selected = x.sizes(), spread = x.sizes();
-  std::fill_n(spread.begin() + mask.dim, mask.truth.rank(), 1);
-  selected.erase(selected.begin() + mask.dim + 1, selected.begin() + mask.dim + mask.truth.rank());
-  selected[mask.dim] = 1;
+  const int64_t rank = mask.truth.rank();
+  const Shape selected = spliced(x.sizes(), mask.dim, rank, {1}),
+              spread = spliced(x.sizes(), mask.dim, rank, Shape(rank, 1));
   values = reshape(broadcast_values(values, selected), spread);
   if (adds) values = x.dtype() == DType::boolean ? x | values : x + values;
-  return laid_out(where(mask.against(x), values, x), strides_in_format(x.type(), std::nullopt));
+  return laid_out(where(mask.against(x), values, x), dense_strides(x.type()));
 }
 
 Expr index_put(const Args& args) {
@@ -271,12 +245,12 @@ Expr index_put(const Args& args) {
 
   const Entries entries(x, given);
   const std::optional<int64_t> length = entries.length(values);
-  if (!length && entries.only_mask()) return put_where(x, entries.masks()[0], values, adds);
-  if (!length && entries.masks().size() > 1)
+  if (!length && entries.only_mask) return put_where(x, entries.masks[0], values, adds);
+  if (!length && entries.masks.size() > 1)
     fail("cannot tell how many elements several masks select, unless the values have one for each");
-  if (x.numel() == 0 && !entries.masks().empty()) return x;
+  if (x.numel() == 0 && !entries.masks.empty()) return x;
   const Subscript to(x, entries.without_masks([&](Expr mask) {
-    return length ? true_positions(mask, *length, entries.others_give_length(), op)
+    return length ? true_positions(mask, *length, entries.index_length.has_value(), op)
                   : iota(args.builder(), mask.numel());
   }),
                      op);
@@ -284,14 +258,12 @@ Expr index_put(const Args& args) {
   const auto put = [&](Expr source) {
     return to.restore(write(args, adds, to.arranged, source, to.indices, to.dims));
   };
-  if (length || entries.masks().empty()) return put(values);
+  if (length || entries.masks.empty()) return put(values);
 
   // Every position of the mask is written: those where it is false with what changes nothing.
-  const Entries::Mask& mask = entries.masks()[0];
-  Shape sizes(entries.after() + 1, 1);
-  sizes[0] = mask.truth.numel();
+  const Entries::Mask& mask = entries.masks[0];
   const Expr idle = adds ? args.builder().literal(-0.0, x.dtype()) : gather(to.arranged, to.indices, to.dims);
-  const Expr result = put(where(reshape(mask.truth, sizes), values, idle));
+  const Expr result = put(where(along(mask.truth, 0, entries.after + 1), values, idle));
   // An element that is put back twice counts once in the gradient.
   return adds || !is_floating(x.dtype()) ? result
                                          : with_gradient(result, where(mask.against(x), put(values), x));
@@ -300,8 +272,7 @@ Expr index_put(const Args& args) {
 Expr masked_scatter(Expr x, Expr mask, Expr source) {
   require_same_dtype(x, source);
   const std::optional<Shape> sizes = broadcast_sizes(x.sizes(), mask.sizes());
-  if (!sizes || mask.dtype() != DType::boolean)
-    fail("cannot apply the mask {} to {}", to_string(mask.type()), to_string(x.type()));
+  if (!sizes || mask.dtype() != DType::boolean) fail("cannot apply the mask {} to {}", mask, x);
   mask = expand(mask, *sizes);
   const std::string message = "aten::masked_scatter: the mask selects more elements than the source has";
   if (source.numel() == 0) return checked(expand(x, *sizes), ~mask, message);

@@ -36,8 +36,8 @@ struct Subscript {
 
  private:
   Shape order_, ordered_sizes_;
-  std::vector<Shape>
-      layouts_;  ///< The strides of `x` and of each index, along the dimensions of `x[entries]`.
+  /// The strides of `x` and of each index, along the dimensions of `x[entries]`.
+  std::vector<Shape> layouts_;
 };
 
 }  // namespace braze::detail

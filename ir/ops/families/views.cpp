@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "ir/base/limits.h"
-#include "ir/ops/registry.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -30,16 +29,8 @@ Shape infer_sizes(const Shape& sizes, int64_t count) {
 Expr view(Expr x, const Shape& requested) {
   const Shape sizes = infer_sizes(requested, x.numel());
   if (!view_strides(x.sizes(), x.strides(), sizes))
-    fail("cannot show {} with strides {} as {} without a copy; use reshape", to_string(x.type()),
-         to_string(x.strides()), to_string(sizes));
-  return reshape(x, sizes);
-}
-
-/// `x` with dimensions `first` to `last` replaced by `middle`.
-Expr regroup(Expr x, int64_t first, int64_t last, const Shape& middle) {
-  Shape sizes(x.sizes().begin(), x.sizes().begin() + first);
-  sizes.insert(sizes.end(), middle.begin(), middle.end());
-  sizes.insert(sizes.end(), x.sizes().begin() + last + 1, x.sizes().end());
+    fail("cannot show {} with strides {} as {} without a copy; use reshape", x, to_string(x.strides()),
+         to_string(sizes));
   return reshape(x, sizes);
 }
 
@@ -48,7 +39,8 @@ Expr flatten_dims(Expr x, int64_t first, int64_t last) {
   last = wrap_dim(last, x.rank());
   if (first > last) fail("cannot flatten from dimension {} back to {}", first, last);
   if (x.rank() == 0) return reshape(x, {1});
-  return regroup(x, first, last, {numel(Shape(x.sizes().begin() + first, x.sizes().begin() + last + 1))});
+  const int64_t merged = numel({x.sizes().begin() + first, x.sizes().begin() + last + 1});
+  return reshape(x, spliced(x.sizes(), first, last - first + 1, {merged}));
 }
 
 int64_t length_along(Expr x, int64_t dim) {
@@ -59,7 +51,7 @@ int64_t length_along(Expr x, int64_t dim) {
 Expr unflatten_dim(Expr x, int64_t dim, const Shape& sizes) {
   if (sizes.empty()) fail("needs at least one size");
   dim = wrap_dim(dim, x.rank());
-  return regroup(x, dim, dim, infer_sizes(sizes, length_along(x, dim)));
+  return unflatten(x, dim, infer_sizes(sizes, length_along(x, dim)));
 }
 
 Expr expand_to(Expr x, Shape sizes) {
@@ -73,11 +65,26 @@ Tensors broadcast_tensors(Tensors tensors) {
   Shape sizes;
   for (Expr x : tensors) {
     std::optional<Shape> wider = broadcast_sizes(sizes, x.sizes());
-    if (!wider) fail("cannot broadcast {} with {}", to_string(sizes), to_string(x.type()));
+    if (!wider) fail("cannot broadcast {} with {}", to_string(sizes), x);
     sizes = std::move(*wider);
   }
   for (Expr& x : tensors) x = expand(x, sizes);
   return tensors;
+}
+
+Results meshgrid(std::vector<Expr> axes, const std::string& indexing) {
+  if (indexing != "ij" && indexing != "xy") fail("needs an indexing of 'ij' or 'xy', but got '{}'", indexing);
+  const bool swaps = indexing == "xy" && axes.size() > 1;
+  if (swaps) std::swap(axes[0], axes[1]);
+  Shape sizes;
+  for (const Expr axis : axes) {
+    require_same_dtype(axis, axes[0]);
+    if (axis.rank() > 0) require_rank(axis, 1, "an axis");
+    sizes.push_back(axis.numel());
+  }
+  for (int64_t i = 0; i < std::ssize(axes); ++i) axes[i] = expand(along(axes[i], i, std::ssize(axes)), sizes);
+  if (swaps) std::swap(axes[0], axes[1]);
+  return axes;
 }
 
 Expr reverse_dims(Expr x) {
@@ -92,15 +99,8 @@ Expr restrided(Expr x, const Shape& sizes, const Shape& strides, Bound offset) {
       !is_dense(x.sizes(), x.strides()))
     fail(
         "is supported only without an offset, and for all the elements of a dense tensor, but got sizes {} "
-        "and "
-        "strides {} for {}",
-        to_string(sizes), to_string(strides), to_string(x.type()));
-  const auto outermost_first = [](const Shape& steps) {
-    Shape order = all_dims(std::ssize(steps));
-    std::ranges::sort(order,
-                      [&](int64_t a, int64_t b) { return std::pair(steps[b], a) < std::pair(steps[a], b); });
-    return order;
-  };
+        "and strides {} for {}",
+        to_string(sizes), to_string(strides), x);
   const Shape order = outermost_first(strides);
   return permute(reshape(permute(x, outermost_first(x.strides())), permuted(sizes, order)),
                  inverse_permutation(order));
@@ -122,7 +122,7 @@ Expr narrow(Expr x, int64_t dim, int64_t start, int64_t length) {
   const int64_t size = length_along(x, dim);
   const int64_t first = start < 0 ? start + size : start;
   if (first < 0 || first > size || length < 0 || length > size - first)
-    fail("cannot take {} elements from {} on in dimension {} of {}", length, start, dim, to_string(x.type()));
+    fail("cannot take {} elements from {} on in dimension {} of {}", length, start, dim, x);
   return slice(x, dim, first, first + length);
 }
 
@@ -143,7 +143,7 @@ Tensors split_with_sizes(Expr x, const Shape& lengths, int64_t dim) {
     start += length;
   }
   if (pieces.size() != lengths.size() || start != size)
-    fail("cannot split dimension {} of {} into {}", dim, to_string(x.type()), to_string(lengths));
+    fail("cannot split dimension {} of {} into {}", dim, x, to_string(lengths));
   return pieces;
 }
 
@@ -201,7 +201,9 @@ void add_at_least(Registry& table) {
                      });
 }
 
-void add_reshapes(Registry& table) {
+}  // namespace
+
+void add_views(Registry& table) {
   table.view("aten::view(Tensor self, int[] size)", view);
   table.alias("aten::_unsafe_view", "aten::view");
   table.view("aten::view_as(Tensor self, Tensor other)",
@@ -221,18 +223,17 @@ void add_reshapes(Registry& table) {
   table.view("aten::expand_as(Tensor self, Tensor other)",
              [](Expr x, Expr other) { return expand(x, other.sizes()); });
   table.view_or_self("aten::broadcast_tensors(Tensor[] tensors) -> Tensor[]", broadcast_tensors);
+  table.view("aten::meshgrid(Tensor[] tensors, str indexing='ij') -> Tensor[]", meshgrid);
   add_at_least<1>(table);
   add_at_least<2>(table);
   add_at_least<3>(table);
-}
 
-void add_permutations(Registry& table) {
   table.view("aten::permute(Tensor self, int[] dims)", permute);
   table.view("aten::transpose(Tensor self, int dim0, int dim1)", transpose);
   table.alias("aten::swapaxes", "aten::transpose");
   table.alias("aten::swapdims", "aten::transpose");
   table.view("aten::t(Tensor self)", [](Expr x) {
-    if (x.rank() > 2) fail("needs at most 2 dimensions, but got {}", to_string(x.type()));
+    if (x.rank() > 2) fail("needs at most 2 dimensions, but got {}", x);
     return reverse_dims(x);
   });
   table.view("aten::numpy_T(Tensor self)", reverse_dims);
@@ -247,9 +248,7 @@ void add_permutations(Registry& table) {
   table.view("aten::as_strided(Tensor self, int[] size, int[] stride, int? storage_offset=None)", restrided);
   table.view("aten::movedim(Tensor self, int[1] source, int[1] destination)", movedim);
   table.alias("aten::moveaxis", "aten::movedim");
-}
 
-void add_slices(Registry& table) {
   table.view("aten::slice(Tensor self, int dim=0, int? start=None, int? end=None, int step=1)",
              [](Expr x, int64_t dim, Bound start, Bound end, int64_t step) {
                return slice(x, dim, start.value_or(0), end.value_or(std::numeric_limits<int64_t>::max()),
@@ -269,14 +268,6 @@ void add_slices(Registry& table) {
   table.view("aten::tensor_split(Tensor self, int[] indices, int dim=0) -> Tensor[]", split_at);
   table.view("aten::tensor_split(Tensor self, int sections, int dim=0) -> Tensor[]", split_evenly);
   table.view("aten::unbind(Tensor self, int dim=0) -> Tensor[]", unbind);
-}
-
-}  // namespace
-
-void add_views(Registry& table) {
-  add_reshapes(table);
-  add_permutations(table);
-  add_slices(table);
 }
 
 }  // namespace braze::detail

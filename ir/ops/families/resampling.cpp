@@ -1,16 +1,56 @@
-// Resizing images. Where each result reads, and with what weight, is tabulated on the host for each axis.
+// Ops whose results blend neighbouring pixels. To resize an image, where each result reads, and with what
+// weight, is tabulated on the host for each axis. To sample one, as spatial transformers and optical flow do,
+// the positions are data.
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "ir/ops/builder/indexing.h"
 #include "ir/ops/builder/windows.h"
-#include "ir/ops/families/layers.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
 namespace {
+
+/// One of the inputs that each result blends along an axis, shaped to broadcast.
+struct Tap {
+  Expr position;
+  Expr weight;  ///< Absent if it is the only tap.
+  Expr inside;  ///< False where the input counts as 0. Absent if it never does.
+};
+
+/// The weighted sum over every choice of one tap for each spatial axis of `x`. Halves come out as float if
+/// there are weights. `positions` are the taps chosen so far, and `inside` says where all of those are in the
+/// image.
+Expr blend(Expr x, const std::vector<std::vector<Tap>>& axes, std::vector<Expr> positions = {},
+           Expr inside = {}) {
+  if (positions.size() == axes.size()) {
+    const Expr pixel = gather(x, positions, spliced(all_dims(x.rank()), 0, 2, {}));
+    // A tap outside reads some other pixel, whose NaN would reach the gradients of the weights.
+    return inside ? where(inside, pixel, 0) : pixel;
+  }
+  const std::vector<Tap>& taps = axes[positions.size()];
+  positions.emplace_back();
+  Expr total;
+  for (const Tap& tap : taps) {
+    positions.back() = tap.position;
+    Expr term = blend(x, axes, positions, inside && tap.inside ? inside & tap.inside : tap.inside);
+    if (tap.weight) term = widened(term) * tap.weight;
+    if (tap.weight && tap.inside) term = where(tap.inside, term, 0);  // The weight may be NaN there.
+    total = total ? total + term : term;
+  }
+  return total;
+}
+
+/// Keys's cubic kernel at the four inputs around a point that is `t` past the second. `a` is its slope at 1.
+template <class Real>
+std::array<Real, 4> cubic_weights(Real t, float a = -0.75F) {
+  const auto near = [&](Real distance) { return ((a + 2) * distance - (a + 3)) * distance * distance + 1; };
+  const auto far = [&](Real distance) {
+    return ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a;
+  };
+  return {far(t + 1), near(t), near(1 - t), far(2 - t)};
+}
 
 enum class Mode : uint8_t { nearest, nearest_exact, linear, cubic, antialiased_linear, antialiased_cubic };
 
@@ -74,8 +114,7 @@ Sample sample_at(int64_t index, const Axis& axis, Mode mode, bool align_corners)
 }
 
 std::vector<Tap> taps_along(Expr x, int64_t dim, const Axis& axis, Mode mode, bool align_corners) {
-  Shape sizes(x.rank(), 1);
-  sizes[dim] = axis.to;
+  const Shape sizes = with_size(Shape(x.rank(), 1), dim, axis.to);
   if (mode == Mode::nearest || mode == Mode::nearest_exact)
     return {{tabulate(x.builder(), DType::i64, sizes,
                       [&](int64_t i) { return nearest_input(x.dtype(), i, axis, mode); })}};
@@ -88,28 +127,6 @@ std::vector<Tap> taps_along(Expr x, int64_t dim, const Axis& axis, Mode mode, bo
                               [&](int64_t i) { return sample(i, axis, mode, align_corners).weights[k]; });
   }
   return taps;
-}
-
-/// Blends along the axes that `positions` has not chosen a tap for yet. `inside` says where all the chosen
-/// taps are in the image.
-Expr blend_rest(Expr x, const std::vector<std::vector<Tap>>& axes, std::vector<Expr> positions, Expr inside) {
-  if (positions.size() == axes.size()) {
-    const Shape dims = all_dims(x.rank());
-    const Expr pixel = gather(x, positions, {dims.begin() + 2, dims.end()});
-    // A tap outside reads some other pixel, whose NaN would reach the gradients of the weights.
-    return inside ? where(inside, pixel, 0) : pixel;
-  }
-  const std::vector<Tap>& taps = axes[positions.size()];
-  positions.emplace_back();
-  Expr total;
-  for (const Tap& tap : taps) {
-    positions.back() = tap.position;
-    Expr term = blend_rest(x, axes, positions, inside && tap.inside ? inside & tap.inside : tap.inside);
-    if (tap.weight) term = widened(term) * tap.weight;
-    if (tap.weight && tap.inside) term = where(tap.inside, term, 0);  // The weight may be NaN there.
-    total = total ? total + term : term;
-  }
-  return total;
 }
 
 /// Resizes the last dimension with a kernel that widens as the image shrinks, so that every input counts.
@@ -155,7 +172,7 @@ Expr resized(Expr x, const std::vector<Axis>& axes, Mode mode, bool align_corner
   if (!repeats) require_domain(x.dtype(), floats);
   for (const Axis& axis : axes) {
     if (axis.from < 1 || axis.to < 1 || axis.to >= int64_t{1} << 31)
-      fail("cannot resize a dimension of {} from {} to {}", to_string(x.type()), axis.from, axis.to);
+      fail("cannot resize a dimension of {} from {} to {}", x, axis.from, axis.to);
     sizes.push_back(axis.to);
     single.insert(single.end(), {axis.from, 1});
     repeated.insert(repeated.end(), {axis.from, axis.to / axis.from});
@@ -186,21 +203,27 @@ bool takes_channels_last_kernel(Expr x, const std::vector<Axis>& axes) {
   return axes.size() > 1 && x.size(1) > 3 && fills_channels_last(x.type());
 }
 
+int64_t scaled_size(int64_t size, double factor) {
+  return Scalar(static_cast<double>(size) * factor).to(DType::i64).to_int();
+}
+
+double known_factor(Expr factor) {
+  if (!factor.constant()) fail("needs scale factors that are known before the graph runs");
+  return factor.constant()->to_double();
+}
+
 /// `sizes` or `factors` may be empty, but not both.
 Expr upsample(Expr x, int64_t count, const Shape& sizes, const std::vector<double>& factors, Mode mode,
               bool align_corners) {
   require_rank(x, count + 2, "the input");
   if (sizes.empty() && factors.empty()) fail("needs an output size or scale factors");
   if ((!sizes.empty() && std::ssize(sizes) != count) || (!factors.empty() && std::ssize(factors) != count))
-    fail("needs a size or a scale factor for each of the last {} dimensions of {}", count,
-         to_string(x.type()));
+    fail("needs a size or a scale factor for each of the last {} dimensions of {}", count, x);
   std::vector<Axis> axes;
   for (int64_t i = 0; i < count; ++i) {
     const int64_t from = x.size(i + 2);
     const double factor = factors.empty() ? 0 : factors[i];
-    const int64_t to =
-        sizes.empty() ? Scalar(static_cast<double>(from) * factor).to(DType::i64).to_int() : sizes[i];
-    axes.push_back({from, to, factor});
+    axes.push_back({from, sizes.empty() ? scaled_size(from, factor) : sizes[i], factor});
   }
   const bool as_channels_last = takes_channels_last_kernel(x, axes);
   for (Axis& axis : axes) axis.as_channels_last = as_channels_last;
@@ -215,10 +238,7 @@ Expr upsample_op(const Args& args) {
     if (args.row().parameters[i].accepts == Accepts::real) {
       factors.push_back(args.get<std::optional<double>>(i).value_or(0));
     } else if (args[i]) {
-      for (const Expr factor : elements_of(args[i])) {
-        if (!factor.constant()) fail("needs scale factors that are known before the graph runs");
-        factors.push_back(factor.constant()->to_double());
-      }
+      for (const Expr factor : elements_of(args[i])) factors.push_back(known_factor(factor));
     }
   }
   return upsample(args[0], axes, args.get<std::optional<Shape>>(1).value_or(Shape()), factors, mode,
@@ -252,31 +272,26 @@ Expr interpolate(const Args& args) {
   const Expr x = args[0];
   const int64_t axes = x.rank() - 2;
   const auto name = args.find<std::string>("mode");
-  if (axes < 1 || axes > 3) fail("needs a tensor of 3, 4 or 5 dimensions, but got {}", to_string(x.type()));
+  if (axes < 1 || axes > 3) fail("needs a tensor of 3, 4 or 5 dimensions, but got {}", x);
   const bool antialias = args.find<bool>("antialias");
   if (antialias && name != "bilinear" && name != "bicubic") fail("cannot antialias in mode '{}'", name);
   if (bool(args[1]) == bool(args[2])) fail("needs either a size or a scale factor");
   Shape sizes = args[1] ? for_each_axis(args.get<Shape>(1), axes, "size") : Shape();
   std::vector<double> factors;
   if (args[2]) {
-    for (const Expr factor : args[2].is_number() ? std::vector<Expr>(axes, args[2]) : elements_of(args[2])) {
-      if (!factor.constant()) fail("needs scale factors that are known before the graph runs");
-      factors.push_back(factor.constant()->to_double());
-    }
+    for (const Expr factor : args[2].is_number() ? std::vector<Expr>(axes, args[2]) : elements_of(args[2]))
+      factors.push_back(known_factor(factor));
   }
   const bool recomputes = args.find<std::optional<bool>>("recompute_scale_factor").value_or(false);
   if ((recomputes || name == "area") && std::ssize(factors) == axes) {
-    for (int64_t i = 0; i < axes; ++i)
-      sizes.push_back(Scalar(static_cast<double>(x.size(i + 2)) * factors[i]).to(DType::i64).to_int());
+    for (int64_t i = 0; i < axes; ++i) sizes.push_back(scaled_size(x.size(i + 2), factors[i]));
     factors.clear();
   }
-  if (name == "area")
-    return call(x.builder(), fmt::format("aten::adaptive_avg_pool{}d", axes),
-                std::array{x, x.builder().constant(sizes)});
+  if (name == "area") return call(fmt::format("aten::adaptive_avg_pool{}d", axes), x, sizes);
   const std::array<std::string_view, 3> linear = {"linear", "bilinear", "trilinear"};
   const bool is_nearest = name == "nearest" || name == "nearest-exact";
   if (!is_nearest && name != linear[axes - 1] && (name != "bicubic" || axes != 2))
-    fail("cannot resize {} in mode '{}'", to_string(x.type()), name);
+    fail("cannot resize {} in mode '{}'", x, name);
   const Mode mode = name == "nearest"   ? Mode::nearest
                     : is_nearest        ? Mode::nearest_exact
                     : name == "bicubic" ? (antialias ? Mode::antialiased_cubic : Mode::cubic)
@@ -285,30 +300,99 @@ Expr interpolate(const Args& args) {
                   !is_nearest && args.find<std::optional<bool>>("align_corners").value_or(false));
 }
 
-/// Moves squares of `side` x `side` from the channels into the last two dimensions, or back.
-template <bool into_space>
-Expr shuffle_pixels(Expr x, int64_t side) {
-  if (x.rank() < 3 || side < 1 || side >= 1 << 24 ||
-      (into_space ? x.size(-3) % (side * side) : x.size(-2) % side + x.size(-1) % side) != 0)
-    fail("cannot rearrange {} by a factor of {}", to_string(x.type()), side);
-  Shape sizes(x.sizes().begin(), x.sizes().end() - 3);
-  const int64_t batch = numel(sizes), c = x.size(-3), h = x.size(-2), w = x.size(-1);
-  Expr moved;
-  if (into_space) {
-    moved = permute(reshape(x, {batch, c / side / side, side, side, h, w}), {0, 1, 4, 2, 5, 3});
-    sizes.insert(sizes.end(), {c / side / side, h * side, w * side});
-  } else {
-    moved = permute(reshape(x, {batch, c, h / side, side, w / side, side}), {0, 1, 3, 5, 2, 4});
-    sizes.insert(sizes.end(), {c * side * side, h / side, w / side});
+// In PyTorch's order.
+enum class Blending : uint8_t { linear, nearest, cubic };
+enum class PaddingMode : uint8_t { zeros, border, reflection };
+
+/// One axis of an image, on which pixel i has its centre at i.
+struct PixelAxis {
+  int64_t size;
+  PaddingMode outside;
+  bool align_corners;
+  bool is_of_volume;
+
+  /// From -1 to 1 is from the first pixel's centre to the last one's, or from edge to edge.
+  Expr start(Expr like) const { return like.builder().literal(align_corners ? 0 : -0.5, like.dtype()); }
+  Expr length(Expr like) const { return like.builder().parameter(size - align_corners, like.dtype()); }
+  Expr last(Expr like) const { return like.builder().parameter(size - 1, like.dtype()); }
+
+  Expr in_pixels(Expr unit) const { return (unit + 1) * (length(unit) / 2) + start(unit); }
+
+  Expr brought_inside(Expr at) const {
+    if (outside == PaddingMode::zeros) return at;
+    if (outside == PaddingMode::reflection && size > 1) {
+      const Expr span = length(at), phase = fmod(abs(at - start(at)), 2 * span);
+      at = minimum(phase, 2 * span - phase) + start(at);
+    }
+    // PyTorch takes a NaN to the last pixel of a volume, and to the first of an image.
+    if (is_of_volume) return where(at < last(at), where(at > 0, at, 0), last(at));
+    return where(at > 0, where(at < last(at), at, last(at)), 0);
   }
-  return laid_out(reshape(moved, sizes), suggested_strides(x.type(), sizes));
+
+  Tap tap(Expr pixel, Expr weight) const {
+    const Expr inside = (pixel >= 0) & (pixel <= last(pixel));
+    return {cast(where(inside, pixel, 0), DType::i64), weight, inside};
+  }
+
+  std::vector<Tap> taps(Expr unit, Blending blending) const {
+    const Expr at = blending == Blending::cubic ? in_pixels(unit) : brought_inside(in_pixels(unit));
+    if (blending == Blending::nearest) return {tap(detach(round(at)), {})};
+    const Expr left = detach(floor(at)), t = at - left;
+    if (blending == Blending::linear) return {tap(left, 1 - t), tap(left + 1, t)};
+    const std::array weights = cubic_weights(t);
+    std::vector<Tap> taps(weights.size());
+    for (int i = 0; i < std::ssize(taps); ++i) taps[i] = tap(brought_inside(left + (i - 1)), weights.at(i));
+    return taps;
+  }
+};
+
+Expr sample_grid(Expr x, Expr grid, int64_t blending, int64_t outside, bool align_corners) {
+  require_domain(x.dtype(), floats);
+  require_same_dtype(x, grid);
+  const int64_t axes = x.rank() - 2;
+  if ((axes != 2 && axes != 3) || grid.rank() != x.rank() || grid.size(0) != x.size(0) ||
+      grid.size(-1) != axes)
+    fail("cannot sample {} at the grid {}", x, grid);
+  if (blending < 0 || blending > (axes == 2 ? 2 : 1) || outside < 0 || outside > 2)
+    fail("cannot sample {} dimensions in mode {} with padding mode {}", axes, blending, outside);
+  std::vector<std::vector<Tap>> taps;
+  for (int64_t i = 0; i < axes; ++i) {
+    const PixelAxis axis{x.size(i + 2), static_cast<PaddingMode>(outside), align_corners, axes == 3};
+    const Expr unit = unsqueeze(select(widened(grid), -1, axes - 1 - i), 1);
+    taps.push_back(axis.taps(unit, static_cast<Blending>(blending)));
+  }
+  Expr samples = blend(x, taps);
+  // A position that is not finite has weights of NaN. In an image, PyTorch multiplies the padding by them.
+  if (axes == 2 && static_cast<PaddingMode>(outside) == PaddingMode::zeros && taps[0][0].weight)
+    samples = where(isnan(taps[0][0].weight) | isnan(taps[1][0].weight), std::nan(""), samples);
+  return contiguous(cast(samples, x.dtype()));
+}
+
+/// The points of an image of these sizes, moved by one matrix for each image.
+Expr affine_grid(Builder& builder, Expr matrices, const Shape& sizes, bool align_corners) {
+  require_domain(matrices.dtype(), floats);
+  check_sizes(sizes);
+  const int64_t axes = std::ssize(sizes) - 2;
+  if ((axes != 2 && axes != 3) || matrices.sizes() != Shape{sizes[0], axes, axes + 1})
+    fail("cannot move images of sizes {} by {}", to_string(sizes), matrices);
+  const Expr wide = widened(matrices);
+  const auto column = [&](int64_t i) {
+    return reshape(select(wide, 2, i), spliced({sizes[0], axes}, 1, 0, Shape(axes, 1)));
+  };
+  Expr grid = column(axes);
+  for (int64_t i = 0; i < axes; ++i) {
+    const int64_t size = sizes[axes + 1 - i];
+    const Expr doubled =
+        cast(2 * iota(builder, size) - builder.parameter(size - 1, DType::i64), wide.dtype());
+    const Expr unit = doubled / builder.parameter(std::max<int64_t>(size - align_corners, 1), wide.dtype());
+    grid = grid + column(i) * along(unit, 0, i + 2);
+  }
+  return contiguous(cast(grid, matrices.dtype()));
 }
 
 }  // namespace
 
-Expr blend(Expr x, const std::vector<std::vector<Tap>>& axes) { return blend_rest(x, axes, {}, {}); }
-
-void add_upsampling(Registry& table) {
+void add_resampling(Registry& table) {
   add_for_axes<1>(table, "upsample_linear");
   add_for_axes<2>(table, "upsample_bilinear");
   add_for_axes<3>(table, "upsample_trilinear");
@@ -321,8 +405,13 @@ void add_upsampling(Registry& table) {
                     "bool? align_corners=None, bool? recompute_scale_factor=None, bool antialias=False)",
                     factor),
         interpolate);
-  table.op("aten::pixel_shuffle(Tensor self, int upscale_factor)", shuffle_pixels<true>);
-  table.op("aten::pixel_unshuffle(Tensor self, int downscale_factor)", shuffle_pixels<false>);
+  table.op(
+      "aten::grid_sampler(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool "
+      "align_corners)",
+      sample_grid);
+  table.alias("aten::grid_sampler_2d", "aten::grid_sampler");
+  table.alias("aten::grid_sampler_3d", "aten::grid_sampler");
+  table.op("aten::affine_grid_generator(Tensor theta, int[] size, bool align_corners)", affine_grid);
 }
 
 }  // namespace braze::detail
