@@ -1,5 +1,6 @@
 #pragma once
 
+#include <braze/explanation.h>
 #include <braze/jit.h>
 #include <braze/module.h>
 
@@ -57,6 +58,11 @@ struct Access {
   static Module module(Function forward, std::shared_ptr<Model> model) {
     return {std::move(forward), std::move(model)};
   }
+
+  /// With `wrt`, of forward and backward together.
+  static braze::Explanation explain(std::shared_ptr<const detail::Graph> graph,
+                                    const std::vector<Datum>& arguments, const std::vector<int>& wrt,
+                                    const detail::Options& options, DeviceKind kind);
 
   static uint64_t trace_of(Expr expr) { return expr.trace_; }
   static size_t index_of(Expr expr) { return expr.index_; }

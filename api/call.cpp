@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "api/explanation.h"
 #include "api/module/method.h"
 #include "api/module/results.h"
 #include "formats/torch/readers.h"
@@ -144,7 +143,7 @@ CallReport finish_call(const CallState& call, const std::vector<Datum>& leaves, 
     std::erase_if(report.written, [&](const NamedValue& written) { return written.name == name; });
     report.written.push_back({name, to_value(outcome.results[method.result_count() + i])});
   }
-  if (call.model && !call.is_copy) call.model->finish(*call.entry, std::move(outcome.results));
+  if (!call.is_copy) call.callable->finish(*call.entry, std::move(outcome.results));
   return report;
 }
 
@@ -180,15 +179,14 @@ BoundCall::BoundCall(const Function& function, std::span<const Value> arguments)
   CallState& call = *state_;
   const auto binding = detail::api::bind_values(function, arguments, call.arguments);
   call.device = &detail::api::device_for(call.arguments);
-  if (const auto* method = dynamic_cast<const detail::api::ModelMethod*>(call.callable.get())) {
-    call.model = &method->model();
-    call.entry = std::static_pointer_cast<const detail::Model::Entry>(binding);
-    call.source = method->with_members(*call.entry);
-    return;
-  }
   detail::api::Arguments flat{.count = arguments.size()};
   for (const Value& argument : arguments) flat.add(argument);
   call.source = call.callable->graph(flat);
+  if (const auto* method = dynamic_cast<const detail::api::ModelMethod*>(call.callable.get())) {
+    call.model = &method->model();
+    call.entry = std::static_pointer_cast<const detail::Model::Entry>(binding);
+    return;
+  }
   call.entry = std::make_shared<const detail::Model::Entry>(
       detail::Model::Entry{*binding, {call.source.graph}, detail::api::input_names(*call.source.graph)});
 }
@@ -282,16 +280,8 @@ CallReport BoundCall::interpret() const {
 Explanation BoundCall::explain(DeviceKind kind) const {
   const CallState& call = bound(state_);
   const detail::ForkDelay delay;
-  const std::shared_ptr<const detail::Graph> graph = without_keys(call.entry->executor->shared_graph());
-  const detail::Options& options = call.callable->options;
-  Explanation explanation;
-  explanation.state_ = std::make_shared<detail::api::ExplanationState>(detail::api::ExplanationState{
-      kind,
-      detail::explain(*graph, call.arguments,
-                      kind == DeviceKind::cuda ? detail::cuda_machine : detail::cpu_machine, options,
-                      call.wrt.empty() ? std::nullopt : std::optional(call.wrt)),
-      graph, call.arguments, call.wrt, options});
-  return explanation;
+  return Access::explain(without_keys(call.entry->executor->shared_graph()), call.arguments, call.wrt,
+                         call.callable->options, kind);
 }
 
 Graph BoundCall::backward_graph() const { return derived_by(bound(state_), detail::Mode::reverse); }

@@ -47,15 +47,10 @@ class Callable {
   /// The graph as it may leave the library, once its weights have been copied.
   virtual GraphState graph(Arguments& arguments) const = 0;
 
-  /// Runs what bind() gave.
-  virtual std::vector<Datum> run(const Binding& binding, const std::vector<Datum>& arguments,
-                                 detail::Device& device) const {
-    return binding.executor->call(arguments, device);
-  }
-  virtual void run_into(const Binding& binding, const std::vector<Datum>& arguments,
-                        std::span<const Datum> outputs, detail::Device& device) const {
-    binding.executor->call_into(arguments, outputs, device);
-  }
+  /// Must follow each run of what bind() gave. Stores what a method assigned, and gives its own results.
+  virtual std::vector<Datum> finish(const Binding&, std::vector<Datum> results) const { return results; }
+  /// Throws an Error that ends in `use` if a call assigns to a module's members.
+  virtual void require_no_assignment(std::string_view /*use*/) const {}
 
   /// A tensor of the state of the module behind this, if there is such a one.
   virtual std::optional<Datum> member(const std::string&) const { return std::nullopt; }

@@ -1,18 +1,42 @@
-#include "api/explanation.h"
-
 #include <braze/explanation.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
+#include <map>
+#include <utility>
 
+#include "api/access.h"
+#include "ir/base/locks.h"
 #include "ir/text/printer.h"
+#include "runtime/compile/explain.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/cuda/cuda.h"
 
 namespace braze {
 namespace detail {
+
+struct api::ExplanationState {
+  DeviceKind kind;
+  std::vector<detail::Explanation> pieces;  ///< One for each straight piece between control flow.
+  // The call, from which a report works out what a separate backward call would need:
+  std::shared_ptr<const detail::Graph> graph;
+  std::vector<Datum> arguments;
+  std::vector<int> wrt;
+  detail::Options options;
+};
+
 namespace {
+
+/// `512 B`, `1.5 MiB`.
+std::string byte_size(int64_t bytes) {
+  std::string text = fmt::format("{} B", bytes);
+  auto size = static_cast<double>(bytes);
+  for (const char* unit : {"KiB", "MiB", "GiB", "TiB"})
+    if (std::abs(size /= 1024) >= 1) text = fmt::format("{:.1f} {}", size, unit);
+  return text;
+}
 
 std::string listed(const std::vector<std::string>& words) {
   return words.empty() ? "none" : fmt::format("{}", fmt::join(words, ", "));
@@ -82,6 +106,127 @@ std::string saved_text(const api::ExplanationState& call) {
   }
 }
 
+/// A DOT string. Nothing in `text` can end it, or act as an escape or an entity.
+std::string dot_string(std::string_view text) {
+  std::string result = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') result += '\\';
+    if (c == '\n')
+      result += "\\n";
+    else if (c == '&')
+      result += "&amp;";
+    else
+      result += static_cast<unsigned char>(c) < ' ' ? '?' : c;
+  }
+  return result + '"';
+}
+
+std::string wrapped(std::string text) {
+  constexpr size_t width = 28;
+  for (size_t space = text.find(' ', width); space != std::string::npos;
+       space = text.find(' ', space + width))
+    text[space] = '\n';
+  return text;
+}
+
+std::string type_text(const Type& type) {
+  return type.is_complete() ? to_string(type.tensor) : to_string(type);
+}
+
+/// Explanation::dot.
+class Drawing {
+ public:
+  void draw(const Explanation& piece) {
+    const Graph& graph = *piece.grouped;
+    const ValueTable<std::string> names = value_names(graph);
+    std::map<std::string, std::string> reasons;
+    for (const BoundarySummary& boundary : piece.boundaries) reasons[boundary.value] = boundary.reason;
+
+    Ends ends(graph);
+    for (const SsaValue* input : graph.inputs())
+      if (!input->uses().empty())
+        ends[input].vertex =
+            add_vertex(fmt::format("%{}\n{}", names[input], type_text(input->type)), terminal);
+    size_t step = 0;
+    for (const Node& node : graph.nodes()) {
+      if (node.kind == kinds::group)
+        draw_group(node, ends, piece.steps.at(step), step);
+      else
+        draw_node(node, ends, is_library_call(node.prim) ? library : plain);
+      step += node.kind == kinds::group || is_library_call(node.prim);
+      for (const SsaValue* output : node.outputs())
+        if (const auto reason = reasons.find("%" + names[output]); reason != reasons.end())
+          ends[output].note =
+              fmt::format(" {} : {}\n {}", reason->first, type_text(output->type), wrapped(reason->second));
+    }
+    for (size_t i = 0; i < graph.outputs().size(); ++i) {
+      const SsaValue* output = graph.outputs()[i];
+      End end{ends[output].vertex};
+      add_edge(end, add_vertex(fmt::format("result {}\n{}", i, type_text(output->type)), terminal));
+    }
+  }
+
+  std::string text() const {
+    return "digraph braze {\n"
+           "  graph [fontname=Helvetica, fontsize=11, ranksep=0.3];\n"
+           "  node [fontname=Helvetica, fontsize=11, height=0.3];\n"
+           "  edge [fontname=Helvetica, fontsize=9, arrowsize=0.7];\n" +
+           vertices_ + edges_ + "}\n";
+  }
+
+ private:
+  /// Where a value's edges start; `vertex` is empty for a constant, which is not drawn.
+  struct End {
+    std::string vertex, note;
+  };
+  using Ends = ValueTable<End>;
+
+  static constexpr const char* terminal = "shape=box, style=\"filled,rounded\", fillcolor=gray92";
+  static constexpr const char* library = "shape=box3d, style=filled, fillcolor=moccasin";
+  static constexpr const char* plain = "shape=box, style=filled, fillcolor=white";
+
+  std::string add_vertex(std::string_view label, const char* style) {
+    std::string vertex = fmt::format("v{}", count_++);
+    vertices_ += fmt::format("  {} [label={}, {}];\n", vertex, dot_string(label), style);
+    return vertex;
+  }
+
+  /// A note is shown once, on the value's first edge.
+  void add_edge(End& from, const std::string& to) {
+    if (from.vertex.empty()) return;
+    const std::string note = std::exchange(from.note, {});
+    edges_ += fmt::format(
+        "  {} -> {}{};\n", from.vertex, to,
+        note.empty()
+            ? ""
+            : " [style=dashed, color=firebrick, fontcolor=firebrick, label=" + dot_string(note) + "]");
+  }
+
+  void draw_node(const Node& node, Ends& ends, const char* style) {
+    if (node.kind == kinds::constant || node.kind == kinds::guard) return;
+    const std::string vertex = add_vertex(stem_of(node.kind), style);
+    for (const SsaValue* input : node.inputs()) add_edge(ends[input], vertex);
+    for (const SsaValue* output : node.outputs()) ends[output].vertex = vertex;
+  }
+
+  void draw_group(const Node& group, Ends& outer, const StepSummary& step, size_t number) {
+    const Graph& graph = **group.attribute<std::shared_ptr<const Graph>>("Subgraph");
+    Ends ends(graph);
+    for (size_t i = 0; i < graph.input_count(); ++i) ends[graph.input(i)] = outer[group.input(i)];
+    const std::string_view schedule = step.kernels.empty() ? "empty" : name_of(step.kernels.front().schedule);
+    vertices_ += fmt::format(
+        "  subgraph cluster_{} {{\n  label={}; labeljust=l; style=\"filled,rounded\"; fillcolor=aliceblue; "
+        "color=steelblue;\n",
+        count_++, dot_string(fmt::format("step {}: {}, {}", number, schedule, byte_size(step.bytes))));
+    for (const Node& node : graph.nodes()) draw_node(node, ends, plain);
+    vertices_ += "  }\n";
+    for (size_t i = 0; i < group.output_count(); ++i) outer[group.output(i)] = ends[graph.outputs()[i]];
+  }
+
+  std::string vertices_, edges_;
+  int count_ = 0;
+};
+
 const api::ExplanationState& explained(const std::shared_ptr<const api::ExplanationState>& state) {
   if (!state) fail("this Explanation was moved from");
   return *state;
@@ -89,15 +234,18 @@ const api::ExplanationState& explained(const std::shared_ptr<const api::Explanat
 
 }  // namespace
 
-std::string byte_size(int64_t bytes) {
-  std::string text = fmt::format("{} B", bytes);
-  auto size = static_cast<double>(bytes);
-  for (const char* unit : {"KiB", "MiB", "GiB", "TiB"})
-    if (std::abs(size /= 1024) >= 1) text = fmt::format("{:.1f} {}", size, unit);
-  return text;
-}
-
 }  // namespace detail
+
+Explanation detail::api::Access::explain(std::shared_ptr<const detail::Graph> graph,
+                                         const std::vector<Datum>& arguments, const std::vector<int>& wrt,
+                                         const detail::Options& options, DeviceKind kind) {
+  auto pieces = detail::explain(*graph, arguments, kind == DeviceKind::cuda ? cuda_machine : cpu_machine,
+                                options, wrt.empty() ? std::nullopt : std::optional(wrt));
+  braze::Explanation explanation;
+  explanation.state_ = std::make_shared<ExplanationState>(
+      ExplanationState{kind, std::move(pieces), std::move(graph), arguments, wrt, options});
+  return explanation;
+}
 
 std::string Explanation::text() const {
   const std::vector<detail::Explanation>& pieces = detail::explained(state_).pieces;
@@ -129,7 +277,11 @@ std::string Explanation::fused_graph() const {
   return text;
 }
 
-std::string Explanation::dot() const { return to_dot(detail::explained(state_).pieces); }
+std::string Explanation::dot() const {
+  detail::Drawing drawing;
+  for (const detail::Explanation& piece : detail::explained(state_).pieces) drawing.draw(piece);
+  return drawing.text();
+}
 
 std::vector<GeneratedKernel> Explanation::kernels() const {
   const detail::ForkDelay delay;

@@ -62,54 +62,48 @@ class Invocation {
   }
 
   Value run() {
-    const std::shared_ptr<const Binding> binding = callable_.bind(buffers_->arguments);
-    std::vector<Datum> results = callable_.run(*binding, data(), device());
-    return to_value(binding->results ? unflatten({*binding->results}, results)[0]
-                                     : as_one(std::move(results)));
+    const Binding& binding = *bind();
+    std::vector<Datum> results = callable_.finish(binding, binding.executor->call(data(), device()));
+    return to_value(binding.results ? unflatten({*binding.results}, results)[0] : as_one(std::move(results)));
   }
 
   Tensor run_one() {
-    const std::shared_ptr<const Binding> binding = callable_.bind(buffers_->arguments);
-    if (!binding->results) return to_value(as_one(callable_.run(*binding, data(), device())));
-    if (!binding->results->is_none())
+    if (!bind()->results) return run();
+    if (!binding_->results->is_none())
       fail_at(callable_.location, "this function does not return one tensor, as its C++ type says");
-    binding->executor->call_flat(data(), buffers_->results, device());
+    binding_->executor->call_flat(data(), buffers_->results, device());
     if (!buffers_->results[0].is_tensor())
       fail_at(callable_.location, "this function returns an Expr that was never set");
     return Access::outer(buffers_->results[0]);
   }
 
   void run_into(std::span<const Tensor> outputs) {
-    for (const Tensor& output : outputs) buffers_->results.emplace_back(Access::handle(output));
-    const std::shared_ptr<const Binding> binding = callable_.bind(buffers_->arguments);
-    callable_.run_into(*binding, data(), buffers_->results, device());
+    callable_.require_no_assignment("given its outputs");
+    bind(outputs)->executor->call_into(data(), buffers_->results, device());
   }
 
-  void compile() {
-    const std::shared_ptr<const Binding> binding = callable_.bind(buffers_->arguments);
-    binding->executor->compile(data(), device());
-  }
-
+  void compile() { bind()->executor->compile(data(), device()); }
   void compile_into(std::span<const Tensor> outputs) {
-    for (const Tensor& output : outputs) buffers_->results.emplace_back(Access::handle(output));
-    const std::shared_ptr<const Binding> binding = callable_.bind(buffers_->arguments);
-    binding->executor->compile_into(data(), buffers_->results, device());
+    bind(outputs)->executor->compile_into(data(), buffers_->results, device());
   }
 
   Graph graph() {
+    callable_.require_no_assignment("written as a graph");
     return Access::outer(with_copied_weights(callable_.graph(buffers_->arguments), cpu_device()));
   }
 
-  std::shared_ptr<const Binding> bind(std::vector<Datum>& bound) {
-    std::shared_ptr<const Binding> binding = callable_.bind(buffers_->arguments);
-    bound = data();
-    return binding;
+  /// From its first call on, data() is all that the binding's graph takes.
+  const std::shared_ptr<const Binding>& bind(std::span<const Tensor> outputs = {}) {
+    for (const Tensor& output : outputs) buffers_->results.emplace_back(Access::handle(output));
+    if (!binding_) binding_ = callable_.bind(buffers_->arguments);
+    return binding_;
   }
+  const std::vector<Datum>& data() const { return buffers_->arguments.data; }
 
  private:
-  const std::vector<Datum>& data() const { return buffers_->arguments.data; }
   detail::Device& device() const { return device_for(data(), buffers_->results); }
 
+  std::shared_ptr<const Binding> binding_;
   const Callable& callable_;
   std::unique_ptr<Buffers> buffers_ = Spare::take();
 };
@@ -139,7 +133,10 @@ const std::shared_ptr<const Callable>& Access::inner(const Function& function) {
 
 std::shared_ptr<const Binding> bind_values(const Function& function, std::span<const Value> arguments,
                                            std::vector<Datum>& data) {
-  return Invocation(function, arguments).bind(data);
+  Invocation invocation(function, arguments);
+  invocation.bind();
+  data = invocation.data();
+  return invocation.bind();
 }
 
 void Arguments::add(const Argument& argument) {
@@ -209,18 +206,12 @@ void Function::call_into(std::span<const Tensor> outputs, std::span<const Value>
   Invocation(*this, arguments).run_into(outputs);
 }
 
-void Function::prepare(Arguments arguments) const { Invocation(*this, arguments).compile(); }
 void Function::compile_for(std::span<const Value> arguments) const { Invocation(*this, arguments).compile(); }
-
-void Function::prepare_into(std::span<const Tensor> outputs, Arguments arguments) const {
-  Invocation(*this, arguments).compile_into(outputs);
-}
 
 void Function::compile_for(std::span<const Tensor> outputs, std::span<const Value> arguments) const {
   Invocation(*this, arguments).compile_into(outputs);
 }
 
-Graph Function::describe(Arguments arguments) const { return Invocation(*this, arguments).graph(); }
 Graph Function::graph_for(std::span<const Value> arguments) const {
   return Invocation(*this, arguments).graph();
 }

@@ -5,6 +5,7 @@
 #include <ostream>
 
 #include "api/access.h"
+#include "api/module/state.h"
 #include "api/trace/captures.h"
 #include "api/trace/trace.h"
 #include "ir/base/locks.h"
@@ -222,17 +223,8 @@ void Tensor::copy_from(const Tensor& source) const {
 
 Tensor Tensor::on_host(DType target) const {
   check_data_access(*this, "Tensor::to_vector");
-  const detail::HostTensor host = Access::inner(*this).to_host();
-  Tensor result = allocate(sizes(), target, {});
-  auto* first = static_cast<std::byte*>(result.data());
-  const int64_t count = numel();
-  if (target == dtype() && count > 0) {
-    std::memcpy(first, host.data(), host.type().bytes());
-    return result;
-  }
-  for (int64_t i = 0; i < count; ++i)
-    host.get(i).to(target).store(target, first + i * detail::size_of(target));
-  return result;
+  return note_made(
+      Access::outer(detail::Tensor::from_host(cast_on_host(Access::inner(*this).to_host(), target))));
 }
 
 void Tensor::read_item(DType target, void* value) const {

@@ -1,5 +1,7 @@
 #include "api/c/boundary.h"
 
+#include <braze/runtime.h>
+
 #include <new>
 
 namespace braze::c_api {
@@ -47,9 +49,7 @@ braze_status record_failure() noexcept {
   }
 }
 
-void refuse_code(const char* name, int32_t code) {
-  throw Error("error: " + std::to_string(code) + " is not a valid '" + name + "'");
-}
+void refuse_code(const char* name, int32_t code) { detail::fail("{} is not a valid '{}'", code, name); }
 
 const Tensor& tensor_of(const braze_value* handle, const char* name) {
   return required(handle, name)->value.tensor();
@@ -63,4 +63,24 @@ Device device_of(int32_t device, void* stream) {
 
 }  // namespace braze::c_api
 
-const char* braze_last_error(void) { return braze::c_api::last_message; }
+using namespace braze;
+using namespace braze::c_api;
+
+const char* braze_last_error(void) { return last_message; }
+const char* braze_version(void) { return BRAZE_VERSION; }
+
+braze_status braze_set_seed(uint64_t seed) {
+  return guarded([&] { set_seed(seed); });
+}
+
+braze_status braze_set_threads(int32_t count) {
+  return guarded([&] { set_threads(count); });
+}
+
+braze_status braze_synchronize(int32_t device, void* stream) {
+  return guarded([&] { device_of(device, stream).synchronize(); });
+}
+
+braze_status braze_release_caches(void) {
+  return guarded([] { release_caches(); });
+}

@@ -7,6 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "ir/base/error.h"
+
 // What every function of the C API does on the way in and out.
 
 struct braze_value {
@@ -36,7 +38,7 @@ braze_status guarded(Body body) noexcept {
 /// `pointer`, or an Error that names the parameter if it is null.
 template <class T>
 T* required(T* pointer, const char* name) {
-  if (!pointer) throw Error(std::string("error: '") + name + "' is a null pointer");
+  if (!pointer) detail::fail("'{}' is a null pointer", name);
   return pointer;
 }
 
@@ -51,7 +53,7 @@ braze_status create(Handle** result, Make make) noexcept {
 
 template <class T>
 std::span<T> array_of(int64_t count, T* first, const char* name) {
-  if (count < 0) throw Error(std::string("error: '") + name + "' has a negative length");
+  if (count < 0) detail::fail("'{}' has a negative length", name);
   return {count > 0 ? required(first, name) : first, static_cast<size_t>(count)};
 }
 
@@ -60,9 +62,7 @@ void append_values(int64_t count, braze_value* const* handles, const char* name,
   const auto given = array_of(count, handles, name);
   values.reserve(given.size());
   for (const braze_value* handle : given) {
-    if (!handle)
-      throw Error(std::string("error: '") + name + "[" + std::to_string(values.size()) +
-                  "]' is a null pointer");
+    if (!handle) detail::fail("'{}[{}]' is a null pointer", name, values.size());
     values.push_back(handle->value);
   }
 }

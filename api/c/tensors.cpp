@@ -1,3 +1,5 @@
+#include <braze/dlpack.h>
+
 #include <algorithm>
 
 #include "api/c/boundary.h"
@@ -7,13 +9,11 @@ using namespace braze::c_api;
 
 namespace {
 
-/// In the order of their codes.
-constexpr DType dtypes[] = {DType::boolean, DType::u8,  DType::i8,   DType::i16, DType::i32,
-                            DType::i64,     DType::f16, DType::bf16, DType::f32, DType::f64};
+static_assert(static_cast<int>(DType::f64) == BRAZE_F64, "a dtype's code is its position");
 
 DType dtype_with_code(int32_t code) {
-  if (code < 0 || code >= std::ssize(dtypes)) refuse_code("dtype", code);
-  return dtypes[code];
+  if (code < 0 || code > BRAZE_F64) refuse_code("dtype", code);
+  return static_cast<DType>(code);
 }
 
 Shape shape_of(int64_t rank, const int64_t* first, const char* name) {
@@ -27,6 +27,26 @@ Value wrapped(Void* data, int32_t dtype, int64_t rank, const int64_t* sizes, con
   const Shape shape = shape_of(rank, sizes, "sizes");
   return Tensor::wrap(data, dtype_with_code(dtype), shape,
                       {strides ? shape_of(rank, strides, "strides") : Shape(), device_of(device, stream)});
+}
+
+template <class Managed>
+braze_status import_managed(Managed* managed, void* stream, braze_value** tensor) {
+  return guarded([&] {
+    *required(tensor, "tensor") = nullptr;
+    // The handle comes first: nothing may fail once braze owns `managed`.
+    auto handle = std::make_unique<braze_value>();
+    handle->value = from_dlpack(required(managed, "managed"), stream);
+    *tensor = handle.release();
+  });
+}
+
+template <class Managed>
+braze_status export_managed(const braze_value* tensor, Managed** managed,
+                            Managed* (*convert)(const Tensor&)) {
+  return guarded([&] {
+    *required(managed, "managed") = nullptr;
+    *managed = convert(tensor_of(tensor, "tensor"));
+  });
 }
 
 }  // namespace
@@ -54,7 +74,7 @@ braze_status braze_tensor_describe(const braze_value* tensor, int32_t* dtype, in
                                    void** data) {
   return guarded([&] {
     const Tensor& described = tensor_of(tensor, "tensor");
-    if (dtype) *dtype = static_cast<int32_t>(std::ranges::find(dtypes, described.dtype()) - dtypes);
+    if (dtype) *dtype = static_cast<int32_t>(described.dtype());
     if (rank) *rank = described.rank();
     if (device) *device = described.device().ordinal();
     if (data) *data = described.data();
@@ -66,8 +86,7 @@ braze_status braze_tensor_shape(const braze_value* tensor, int64_t capacity, int
   return guarded([&] {
     const Tensor& described = tensor_of(tensor, "tensor");
     if (capacity < described.rank())
-      throw Error("error: the tensor has " + std::to_string(described.rank()) +
-                  " dimensions, but there is room for " + std::to_string(capacity));
+      detail::fail("the tensor has {} dimensions, but there is room for {}", described.rank(), capacity);
     if (sizes) std::ranges::copy(described.sizes(), sizes);
     if (strides) std::ranges::copy(described.strides(), strides);
   });
@@ -75,4 +94,21 @@ braze_status braze_tensor_shape(const braze_value* tensor, int64_t capacity, int
 
 braze_status braze_tensor_copy(const braze_value* destination, const braze_value* source) {
   return guarded([&] { tensor_of(destination, "destination").copy_from(tensor_of(source, "source")); });
+}
+
+braze_status braze_tensor_from_dlpack(DLManagedTensor* managed, void* stream, braze_value** tensor) {
+  return import_managed(managed, stream, tensor);
+}
+
+braze_status braze_tensor_to_dlpack(const braze_value* tensor, DLManagedTensor** managed) {
+  return export_managed(tensor, managed, to_dlpack);
+}
+
+braze_status braze_tensor_from_dlpack_versioned(DLManagedTensorVersioned* managed, void* stream,
+                                                braze_value** tensor) {
+  return import_managed(managed, stream, tensor);
+}
+
+braze_status braze_tensor_to_dlpack_versioned(const braze_value* tensor, DLManagedTensorVersioned** managed) {
+  return export_managed(tensor, managed, to_dlpack_versioned);
 }

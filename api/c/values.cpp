@@ -18,7 +18,7 @@ static_assert(static_cast<int>(Value::Kind::none) == BRAZE_KIND_NONE &&
 /// Copying and freeing a value recurse, so its depth is bounded where it is made.
 void check_depth(const std::vector<Value>& items, int depth = 1) {
   if (depth > detail::limits::text_nesting)
-    throw Error("error: lists and tuples are nested more than " + std::to_string(depth - 1) + " deep");
+    detail::fail("lists and tuples are nested more than {} deep", depth - 1);
   for (const Value& item : items)
     if (item.kind() == Value::Kind::list || item.kind() == Value::Kind::tuple)
       check_depth(item.items(), depth + 1);
@@ -97,8 +97,7 @@ braze_status braze_value_item(const braze_value* value, int64_t index, braze_val
   return create(item, [&] {
     const std::vector<Value>& items = value_of(value).items();
     if (index < 0 || index >= std::ssize(items))
-      throw Error("error: there is no item " + std::to_string(index) + " among " +
-                  std::to_string(items.size()));
+      detail::fail("there is no item {} among {}", index, items.size());
     return items[index];
   });
 }

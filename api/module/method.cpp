@@ -5,11 +5,13 @@
 #include "api/module/results.h"
 #include "api/trace/trace.h"
 #include "fuser/lower/specialise.h"
+#include "fuser/lower/survey.h"
 #include "ir/graph/guard.h"
 #include "ir/ops/default_dtype.h"
 #include "runtime/reference/evaluator.h"
 
-namespace braze::detail::api {
+namespace braze {
+namespace detail::api {
 namespace {
 
 /// Whether both are the same tensors, numbers and strings.
@@ -79,6 +81,24 @@ std::vector<std::string> output_names(const detail::Graph& graph, size_t count) 
   return names;
 }
 
+const ModelMethod& method_behind(const Function& function) {
+  const auto* method = dynamic_cast<const ModelMethod*>(Access::inner(function).get());
+  if (!method) fail("a traced function has a graph only for given arguments: use graph(arguments...)");
+  return *method;
+}
+
+/// For the output at `position`, which the known arguments do not decide.
+void add_declared(std::vector<Inspection::Result>& results, const Method& method, size_t position) {
+  const Type type = without_keys(method.graph->outputs()[position]->type);
+  const SpelledKeys spelled = position == 0 ? spelled_keys(method) : SpelledKeys();
+  if (!spelled.are_exact) return results.push_back({Access::outer(type), {}, true, spelled.keys});
+  for (size_t i = 0; i < spelled.keys.size(); ++i)
+    results.push_back({Access::outer(type.kind == Kind::tuple  ? type.elements[i]
+                                     : type.kind == Kind::list ? type.elements[0]
+                                                               : type),
+                       spelled.keys[i]});
+}
+
 }  // namespace
 
 ModelMethod::ModelMethod(std::shared_ptr<Model> model, std::string name)
@@ -116,21 +136,10 @@ std::shared_ptr<const Binding> ModelMethod::bind(Arguments& arguments) const {
   return current;
 }
 
-std::vector<Datum> ModelMethod::run(const Binding& binding, const std::vector<Datum>& arguments,
-                                    detail::Device& device) const {
-  return model_->finish(static_cast<const Model::Entry&>(binding), binding.executor->call(arguments, device));
-}
-
-void ModelMethod::run_into(const Binding& binding, const std::vector<Datum>& arguments,
-                           std::span<const Datum> outputs, detail::Device& device) const {
-  require_no_assignment(static_cast<const Model::Entry&>(binding), "given its outputs");
-  Callable::run_into(binding, arguments, outputs, device);
-}
-
 Expr ModelMethod::trace_with(const std::vector<Expr>& arguments, const Replacements& parameters) const {
   Trace& trace = Trace::current();
   const auto current = entry();
-  require_no_assignment(*current, "called inside jit or grad");
+  require_no_assignment("called inside jit or grad");
   struct Read {
     size_t position;
     Datum value;
@@ -166,17 +175,12 @@ Expr ModelMethod::trace_with(const std::vector<Expr>& arguments, const Replaceme
 
 GraphState ModelMethod::graph(Arguments&) const {
   const auto current = entry();
-  require_no_assignment(*current, "written as a graph");
-  return with_members(*current);
-}
-
-GraphState ModelMethod::with_members(const Model::Entry& entry) const {
-  GraphState state{entry.method.graph};
-  for (size_t i = 0; i < entry.sources.size(); ++i) {
-    if (entry.sources[i] < 0) continue;
-    const Member& member = model_->archive().members[entry.sources[i]];
-    state.weights.emplace(entry.names[i], member.value);
-    if (!member.is_trained()) state.untrained.insert(entry.names[i]);
+  GraphState state{current->method.graph};
+  for (size_t i = 0; i < current->sources.size(); ++i) {
+    if (current->sources[i] < 0) continue;
+    const Member& member = model_->archive().members[current->sources[i]];
+    state.weights.emplace(current->names[i], member.value);
+    if (!member.is_trained()) state.untrained.insert(current->names[i]);
   }
   return state;
 }
@@ -192,10 +196,60 @@ std::optional<Datum> ModelMethod::member(const std::string& name) const {
   return value.is_tensor() ? std::optional(value) : std::nullopt;
 }
 
-void ModelMethod::require_no_assignment(const Model::Entry& entry, std::string_view use) const {
-  if (!entry.method.assigns.empty())
+void ModelMethod::require_no_assignment(std::string_view use) const {
+  if (const auto current = entry(); !current->method.assigns.empty())
     fail_at(location, "{} assigns to {}, so it cannot be {}", name_,
-            model_->archive().members[entry.method.assigns[0]].name, use);
+            model_->archive().members[current->method.assigns[0]].name, use);
 }
 
-}  // namespace braze::detail::api
+}  // namespace detail::api
+
+using detail::Model, detail::api::Access;
+
+MethodSource Function::source() const {
+  const detail::api::ModelMethod& method = detail::api::method_behind(*this);
+  const auto entry = method.entry();
+  detail::api::Arguments none;
+  detail::api::GraphState state = method.graph(none);
+  const detail::ForkDelay delay;
+  state.graph = without_keys(state.graph);
+  MethodSource source{Access::outer(std::move(state))};
+  for (size_t i = 0; i < method.inputs.size(); ++i)
+    if (const std::optional<Value> value = method.default_for(i))
+      source.defaults.emplace(method.inputs[i], *value);
+  for (const int member : entry->method.assigns)
+    source.assigned.push_back(method.model().archive().members[member].name);
+  return source;
+}
+
+Inspection Function::inspect(const std::vector<std::optional<Value>>& arguments) const {
+  const detail::api::ModelMethod& method = detail::api::method_behind(*this);
+  if (arguments.size() > method.inputs.size()) method.check_count(arguments.size());
+  const auto entry = method.entry();
+  const detail::Method& code = entry->method;
+  std::vector<std::optional<detail::Datum>> known(entry->sources.size());
+  for (size_t i = 0, own = 0; i < known.size(); ++i) {
+    if (entry->sources[i] >= 0)
+      known[i] = method.model().member_for(*entry, i);
+    else if (entry->sources[i] == Model::Entry::argument && own++ < arguments.size() && arguments[own - 1])
+      known[i] = detail::api::to_datum(*arguments[own - 1]);
+  }
+
+  const detail::ForkDelay delay;
+  const detail::Survey found = survey(*code.graph, known, detail::fold_pointwise);
+  Inspection inspection{.tensor_ops = found.tensor_ops};
+  for (size_t i = 0; i < code.result_count(); ++i) {
+    if (!found.results[i]) {
+      detail::api::add_declared(inspection.results, code, i);
+      continue;
+    }
+    for (const detail::ResultLeaf& leaf : result_leaves(code, {&*found.results[i], 1}))
+      inspection.results.push_back({ValueType::of(detail::api::to_value(leaf.value)), leaf.key});
+  }
+  for (const auto& [message, at, count, is_certain] : found.problems)
+    inspection.problems.push_back(
+        {message, detail::api::place_of(at), at.origin ? *at.origin : "", count, is_certain});
+  return inspection;
+}
+
+}  // namespace braze

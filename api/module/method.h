@@ -19,8 +19,6 @@ class ModelMethod final : public Callable {
   std::shared_ptr<const Model::Entry> entry() const {
     return only_entry_ ? only_entry_ : model_->entry(name_);
   }
-  /// The entry's graph, with the members that it reads as its weights.
-  GraphState with_members(const Model::Entry& entry) const;
   /// Traces a call with other values in place of some parameters.
   Expr trace_with(const std::vector<Expr>& arguments, const Replacements& parameters) const;
 
@@ -28,16 +26,14 @@ class ModelMethod final : public Callable {
   Expr trace(const std::vector<Expr>& arguments) const override { return trace_with(arguments, {}); }
   std::shared_ptr<const Binding> bind(Arguments& arguments) const override;
   GraphState graph(Arguments&) const override;
-  std::vector<Datum> run(const Binding& binding, const std::vector<Datum>& arguments,
-                         detail::Device& device) const override;
-  void run_into(const Binding& binding, const std::vector<Datum>& arguments, std::span<const Datum> outputs,
-                detail::Device& device) const override;
+  std::vector<Datum> finish(const Binding& binding, std::vector<Datum> results) const override {
+    return model_->finish(static_cast<const Model::Entry&>(binding), std::move(results));
+  }
+  void require_no_assignment(std::string_view use) const override;
   std::optional<Datum> member(const std::string& name) const override;
   std::optional<Value> default_for(size_t position) const override;
 
  private:
-  void require_no_assignment(const Model::Entry& entry, std::string_view use) const;
-
   std::shared_ptr<Model> model_;
   std::string name_;
   std::shared_ptr<const Model::Entry> only_entry_;  ///< A graph's never changes, so its calls take no lock.

@@ -135,11 +135,6 @@ int Model::find(const std::string& name) const {
           suggest_member(archive_->members, name));
 }
 
-Datum Model::get(int member) {
-  unseal(peek(member));
-  return map_tensors(peek(member), [](const Datum& tensor) { return tensor; });
-}
-
 void Model::set(int member, const Tensor& value) {
   const Member& described = archive_->members.at(member);
   const Tensor destination(described.value);
@@ -313,7 +308,6 @@ std::vector<Datum> Model::with_state(const Entry& entry, std::vector<Datum> argu
 }
 
 std::vector<Datum> Model::finish(const Entry& entry, std::vector<Datum> results) {
-  for (const Datum& result : results) unseal(result);
   const Method& method = entry.method;
   for (size_t i = 0; i < method.assigns.size(); ++i)
     archive_->members[method.assigns[i]].value = results[method.result_count() + i];

@@ -16,9 +16,8 @@ namespace braze::detail {
 /// method, whose parameters are the graph's weights. Any number of threads may call methods that change no
 /// state; a call that does, or a set(), must be the only use at the time.
 ///
-/// A storage that only the model can reach is sealed (see Storage::seal), so that plans may keep what they
-/// derive from it. The seal is renewed by set(), and broken for good once a method writes to the storage or
-/// a caller is given a tensor in it.
+/// Weights are sealed (see Storage::seal), so that plans may keep what they derive from them. set() renews a
+/// seal. It is broken for good once a plan writes to the storage, or a caller takes its address.
 class Model {
  public:
   /// A method, ready to be called.
@@ -41,7 +40,7 @@ class Model {
   const Options& options() const { return options_; }
   bool is_graph() const { return is_graph_; }
   Device& device() const { return device_; }
-  /// Names, roles, methods and extra files. The present values of members are what get() gives.
+  /// Names, roles, methods and extra files.
   const Archive& archive() const { return *archive_; }
 
   /// The position of the member that has this name or alias, or -1.
@@ -49,8 +48,6 @@ class Model {
   /// The position of the member that has this name or alias. Throws an Error that suggests a name.
   int find(const std::string& name) const;
   /// A member's value. Its tensors are the model's own: what is written to them, later calls see.
-  Datum get(int member);
-  /// The same for a caller that neither writes to the tensors nor lets anyone else, so seals stay.
   const Datum& peek(int member) const { return archive_->members.at(member).value; }
   /// Copies a tensor, from any device and of any dtype, into the present one, whose sizes it must have.
   void set(int member, const Tensor& value);

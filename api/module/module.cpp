@@ -177,13 +177,13 @@ Function Module::functional() const {
 }
 
 Tensor Module::get(const std::string& name) const {
-  return Access::outer(checked(model_).get(tensor_named(*model_, name)));
+  return Access::outer(checked(model_).peek(tensor_named(*model_, name)));
 }
 
 std::vector<Tensor> Module::parameters() const {
   std::vector<Tensor> tensors;
   for (const int member : detail::api::tensors_of(checked(model_), Role::parameter))
-    tensors.push_back(Access::outer(model_->get(member)));
+    tensors.push_back(Access::outer(model_->peek(member)));
   return tensors;
 }
 

@@ -1,8 +1,9 @@
 #include "api/module/weights.h"
 
 #include <algorithm>
-#include <cstring>
 #include <span>
+
+#include "api/module/state.h"
 
 namespace braze::detail {
 namespace {
@@ -22,21 +23,14 @@ void add_views(Weights& weights, std::span<const NamedTensor* const> run, int64_
   }
 }
 
-void scatter_into(HostTensor& storage, const HostTensor& values, const WeightView& view) {
-  const int size = size_of(values.dtype());
-  for (int64_t i = 0, count = values.type().numel(); i < count; ++i) {
-    int64_t position = view.offset, rest = i;
-    for (size_t d = view.strides.size(); d-- > 0; rest /= values.sizes()[d])
-      position += rest % values.sizes()[d] * view.strides[d];
-    std::memcpy(storage.data() + position * size, values.data() + i * size, size);
-  }
-}
-
 }  // namespace
 
-Weights store_weights(const std::map<std::string, Tensor>& tensors, std::set<std::string> untrained) {
+Weights api::stored_weights(const GraphState& state) {
+  std::map<std::string, detail::Tensor> tensors;
+  for (const auto& [name, value] : state.weights)
+    if (value.is_tensor() || value.is_number()) tensors.emplace(name, number_as_tensor(value, cpu_device()));
   Weights weights;
-  weights.untrained = std::move(untrained);
+  weights.untrained = state.untrained;
   std::vector<const NamedTensor*> by_address;
   for (const NamedTensor& entry : tensors) {
     weights.emplace(entry.first, entry.second.to_host());
@@ -58,45 +52,27 @@ Weights store_weights(const std::map<std::string, Tensor>& tensors, std::set<std
   return weights;
 }
 
-std::map<std::string, Tensor> load_weights(const Weights& weights, Device& device) {
-  std::map<std::string, Tensor> tensors;
-  std::map<int64_t, std::vector<std::string>> storages;
-  for (const auto& [name, values] : weights) {
-    if (const auto view = weights.views.find(name); view != weights.views.end())
-      storages[view->second.storage].push_back(name);
-    else
-      tensors.emplace(name, Tensor::from_host(values, device));
-  }
-  for (const auto& [number, names] : storages) {
-    int64_t length = 0;
-    for (const std::string& name : names) {
-      const WeightView& view = weights.views.at(name);
-      length = std::max(length, view.offset + extent(weights.at(name).sizes(), view.strides));
-    }
-    HostTensor staged(weights.at(names[0]).dtype(), {length});
-    for (const std::string& name : names) scatter_into(staged, weights.at(name), weights.views.at(name));
-    const Tensor storage = Tensor::from_host(staged, device);
-    for (const std::string& name : names) {
-      const WeightView& view = weights.views.at(name);
-      tensors.emplace(name, storage.view(weights.at(name).sizes(), view.strides, view.offset));
-    }
-  }
-  return tensors;
-}
-
-Weights api::stored_weights(const GraphState& state) {
-  std::map<std::string, detail::Tensor> tensors;
-  for (const auto& [name, value] : state.weights)
-    if (value.is_tensor() || value.is_number()) tensors.emplace(name, number_as_tensor(value, cpu_device()));
-  return store_weights(tensors, state.untrained);
-}
-
 api::GraphState api::with_loaded_weights(std::shared_ptr<const detail::Graph> graph, const Weights& weights,
                                          detail::Device& device) {
+  std::map<int64_t, int64_t> lengths;
+  for (const auto& [name, view] : weights.views)
+    lengths[view.storage] =
+        std::max(lengths[view.storage], view.offset + extent(weights.at(name).sizes(), view.strides));
   GraphState state{std::move(graph), {}, weights.untrained};
-  for (const auto& [name, tensor] : load_weights(weights, device)) {
-    tensor.storage()->set_sealed(true);
-    state.weights.emplace(name, tensor);
+  std::map<int64_t, Datum> storages;
+  for (const auto& [name, values] : weights) {
+    Datum& weight = state.weights[name];
+    if (const auto found = weights.views.find(name); found == weights.views.end()) {
+      weight = detail::Tensor::from_host(values, device);
+    } else {
+      const auto& [number, offset, strides] = found->second;
+      if (!storages.contains(number))
+        storages[number] =
+            detail::Tensor::from_host(HostTensor(values.dtype(), {lengths.at(number)}), device);
+      weight = detail::Tensor(storages[number]).view(values.sizes(), strides, offset);
+      overwrite(detail::Tensor(weight), values);
+    }
+    detail::Tensor::storage_of(weight).set_sealed(true);
   }
   if (!weights.empty()) device.synchronize();  // Calls may come on another stream.
   return state;

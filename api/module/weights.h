@@ -1,24 +1,14 @@
 #pragma once
 
-#include <map>
-#include <set>
-#include <string>
-
 #include "api/access.h"
 #include "formats/saved_graph.h"
-#include "runtime/exec/tensor.h"
 
 // Between tensors and the weights of a saved graph, with their strides and the memory that they share.
 
-namespace braze::detail {
+namespace braze::detail::api {
 
-/// Throws an Error if tensors of different dtypes overlap.
-Weights store_weights(const std::map<std::string, Tensor>& tensors, std::set<std::string> untrained = {});
-std::map<std::string, Tensor> load_weights(const Weights& weights, Device& device = cpu_device());
-
-namespace api {
-
-/// A graph's weights as a file holds them: a number as a 0-dim tensor, and no list, string or None.
+/// A graph's weights as a file holds them: a number as a 0-dim tensor, and no list, string or None. Throws an
+/// Error if tensors of different dtypes overlap.
 Weights stored_weights(const GraphState& state);
 /// The tensors are sealed, as a Model's are.
 GraphState with_loaded_weights(std::shared_ptr<const detail::Graph> graph, const Weights& weights,
@@ -29,6 +19,4 @@ inline GraphState with_copied_weights(const GraphState& state, detail::Device& d
 /// A number as a 0-dim tensor on `device`; anything else as it is.
 Datum number_as_tensor(const Datum& value, detail::Device& device);
 
-}  // namespace api
-
-}  // namespace braze::detail
+}  // namespace braze::detail::api

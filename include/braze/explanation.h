@@ -34,7 +34,7 @@ class BRAZE_API Explanation {
   std::vector<GeneratedKernel> kernels() const;
 
  private:
-  friend class BoundCall;
+  friend struct detail::api::Access;
   Explanation() = default;
 
   std::shared_ptr<const detail::api::ExplanationState> state_;

@@ -73,9 +73,16 @@ Value make_value(const T& argument) {
     std::vector<Value> items;
     for (const typename T::value_type& item : argument) items.push_back(make_value(item));
     return items;
+  } else if constexpr (std::is_convertible_v<const T&, std::span<const Tensor>>) {
+    return std::vector<Tensor>(std::begin(argument), std::end(argument));
   } else {
     return argument;
   }
+}
+
+template <class... A>
+std::vector<Value> make_values(const A&... arguments) {
+  return {make_value(arguments)...};
 }
 
 /// What an Argument can refer to: `argument` itself, or a Value made from it.
@@ -139,17 +146,17 @@ class BRAZE_API Function {
   /// Does all that the first call with such arguments would, except run.
   template <class... A>
   void compile(const A&... arguments) const {
-    prepare({detail::api::hold(arguments)...});
+    compile_for(detail::api::make_values(arguments...));
   }
   /// Compiles for into(), which has plans of its own.
   template <class... A>
   void compile_into(Outputs outputs, const A&... arguments) const {
-    prepare_into(outputs.tensors(), {detail::api::hold(arguments)...});
+    compile_for(outputs.tensors(), detail::api::make_values(arguments...));
   }
   /// The graph that such arguments run. It starts with guards for whatever tracing relied on.
   template <class... A>
   Graph graph(const A&... arguments) const {
-    return describe({detail::api::hold(arguments)...});
+    return graph_for(detail::api::make_values(arguments...));
   }
 
   /// Calling, compiling, graph() and tracing, for arguments whose number is only known at run time.
@@ -184,9 +191,6 @@ class BRAZE_API Function {
   friend struct detail::api::Access;
   explicit Function(std::shared_ptr<const detail::api::Callable> callable) : callable_(std::move(callable)) {}
   void run_into(std::span<const Tensor> outputs, Arguments arguments) const;
-  void prepare(Arguments arguments) const;
-  void prepare_into(std::span<const Tensor> outputs, Arguments arguments) const;
-  Graph describe(Arguments arguments) const;
 
   std::shared_ptr<const detail::api::Callable> callable_;
 };

@@ -51,10 +51,12 @@ struct Comparison {
   double largest_error = 0;  ///< In the units of Tolerance::relative.
   std::string complaint;     ///< Empty if the tensors are close; else how many differ, and the worst.
 };
-BRAZE_API Comparison compare(const Tensor& got, const Tensor& want, const Tolerance& tolerance = {});
+BRAZE_API Comparison compare(const Tensor& got_tensor, const Tensor& want_tensor,
+                             const Tolerance& tolerance = {});
 
-/// Compares tensors or numbers, or lists and tuples of them.
-BRAZE_API void assert_close(const Value& got, const Value& want, const Tolerance& tolerance = {});
+/// Compares tensors or numbers, or lists and tuples of them. `what` starts the report.
+BRAZE_API void assert_close(const Value& got, const Value& want, const Tolerance& tolerance = {},
+                            const std::string& what = "the value");
 
 /// For testing a pass: in the reference evaluator both give the same results and writes, bit for bit, which
 /// share memory in the same way.
@@ -68,6 +70,7 @@ struct TraceCheck {
   /// What the reference evaluator runs, if not the subject: the original, to test a pass that rounds
   /// otherwise.
   std::optional<Subject> reference = {};
+  std::optional<Tolerance> gradient_tolerance = {};  ///< By default `tolerance`, scaled.
 };
 
 /// Compares the compiled subject with the reference evaluator on each device: results, writes to arguments,

@@ -287,9 +287,8 @@ static void runs_on_a_gpu(void) {
   const int64_t size = 2;
   int32_t device = BRAZE_CPU;
   braze_value **there = new_value(), **result = new_value();
-  OK(braze_tensor_zeros(BRAZE_F64, 1, &size, 0, NULL, there));
   braze_value* host = vector(x, 2);
-  if (braze_tensor_copy(*there, host) ||
+  if (braze_tensor_zeros(BRAZE_F64, 1, &size, 0, NULL, there) || braze_tensor_copy(*there, host) ||
       braze_call(derived(parsed(sum_of_cubes), BRAZE_GRAD, "x"), 1, there, result)) {
     CHECK(strstr(braze_last_error(), "NVRTC") != NULL);
     puts("SKIPPED: there is no NVRTC");

@@ -1,10 +1,10 @@
 // Exported programs that PyTorch wrote (see make_export_fixtures.py): older files, guards and dtypes.
 
 #include "api/module/model.h"
-#include "api/testing/checks.h"
 #include "formats/safetensors.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/support/catch.h"
+#include "tests/support/checks.h"
 
 namespace braze::detail {
 namespace {

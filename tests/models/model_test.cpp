@@ -7,10 +7,10 @@
 #include <filesystem>
 
 #include "api/module/state.h"
-#include "api/testing/checks.h"
 #include "formats/files.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/support/catch.h"
+#include "tests/support/checks.h"
 
 namespace braze::detail {
 namespace {
@@ -143,7 +143,7 @@ TEST_CASE("an exported program's buffer keeps what was written to it") {
   const std::string name = GENERATE("sizes.pt2", "sizes.functional.pt2");
   Model model = load(name);
   for (int i = 0; i < 3; ++i) model.call("forward", Record(name).arguments(model));
-  assert_close(model.get(model.find("gain")), tensor_of({1}, {8}));
+  assert_close(model.peek(model.find("gain")), tensor_of({1}, {8}));
 }
 
 TEST_CASE("setting a member changes later calls") {
@@ -157,7 +157,7 @@ TEST_CASE("setting a member changes later calls") {
   assert_close(result(), on(model, {12, 14}));
   CHECK(seal_of(model, "weight") != seal);
   CHECK(seal_of(model, "weight") != 0);
-  model.get(model.find("weight"));
+  api::Access::outer(model.peek(model.find("weight"))).data();
   CHECK(seal_of(model, "weight") == 0);
 
   CHECK_THROWS_WITH(model.set(model.find("weight"), on(model, {1})),
@@ -171,7 +171,7 @@ TEST_CASE("setting a member changes later calls") {
 TEST_CASE("tensors share storage as they did when they were saved") {
   Model model = load(GENERATE("shared.pt", "shared.pt2"));
   CHECK(model.find("a.weight") == model.find("b.weight"));
-  const Tensor u(model.get(model.find("u"))), v(model.get(model.find("v")));
+  const Tensor u(model.peek(model.find("u"))), v(model.peek(model.find("v")));
   CHECK(u.storage() == v.storage());
   const HostTensor before = v.to_host();
   const Tensor values = testing::random_tensor({4, 4});
@@ -183,7 +183,7 @@ TEST_CASE("tensors share storage as they did when they were saved") {
 
 TEST_CASE("a submodule's method can be called") {
   Model model = load("language.pt");
-  const Datum bias = model.get(model.find("layers.1.bias"));
+  const Datum bias = model.peek(model.find("layers.1.bias"));
   assert_close(model.call("layers.1.forward", {on(model, {0, 0, 0, 0})})[0], bias);
 }
 

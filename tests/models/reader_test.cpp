@@ -3,10 +3,10 @@
 #include <map>
 
 #include "api/module/model.h"
-#include "api/testing/checks.h"
 #include "formats/tensor_bytes.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/support/catch.h"
+#include "tests/support/checks.h"
 
 namespace braze::detail {
 namespace {

@@ -5,10 +5,10 @@
 #include <string>
 #include <string_view>
 
-#include "api/testing/checks.h"
 #include "ir/ops/expansion.h"
 #include "ir/text/parser.h"
 #include "tests/autodiff/support.h"
+#include "tests/support/checks.h"
 
 // Calls of one op, written as text: `aten::add i8[2]=1,2 0.5`. Each word after the name is an argument:
 //

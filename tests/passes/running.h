@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "api/testing/checks.h"
+#include "tests/support/checks.h"
 
 namespace braze::detail::test {
 

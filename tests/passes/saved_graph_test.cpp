@@ -75,30 +75,35 @@ TEST_CASE("weights keep their strides and the memory that they share") {
   const auto graph = graph_of("%whole, %column, %turned, %apart", "return ()");
   const Tensor block = testing::tensor_of({2, 3}, {1, 2, 3, 4, 5, 6}),
                other = testing::tensor_of({4}, {1, 2, 3, 4});
-  const std::map<std::string, Tensor> tensors{{"whole", block},
-                                              {"column", block.view({2}, {3}, 1)},
-                                              {"turned", other.view({2, 2}, {1, 2})},
-                                              {"apart", testing::tensor_of({1}, {7})}};
-  const std::string bytes = encode_saved_graph(*graph, store_weights(tensors));
-  const auto loaded = load_weights(parse_saved_graph(bytes, "m.braze").weights);
-  for (const auto& [name, tensor] : tensors) {
-    CHECK(loaded.at(name).to_host().identical(tensor.to_host()));
-    CHECK(loaded.at(name).strides() == tensor.strides());
+  const std::map<std::string, Datum> tensors{{"whole", block},
+                                             {"column", block.view({2}, {3}, 1)},
+                                             {"turned", other.view({2, 2}, {1, 2})},
+                                             {"apart", testing::tensor_of({1}, {7})}};
+  const auto stored = [](const std::map<std::string, Datum>& weights) {
+    return api::stored_weights({nullptr, weights});
+  };
+  const std::string bytes = encode_saved_graph(*graph, stored(tensors));
+  const auto loaded =
+      api::with_loaded_weights(nullptr, parse_saved_graph(bytes, "m.braze").weights, cpu_device()).weights;
+  const auto tensor = [&](const std::string& name) { return Tensor(loaded.at(name)); };
+  for (const auto& [name, given] : tensors) {
+    CHECK(tensor(name).to_host().identical(Tensor(given).to_host()));
+    CHECK(tensor(name).strides() == Tensor(given).strides());
   }
-  CHECK(loaded.at("column").data() == loaded.at("whole").data() + sizeof(float));
-  CHECK_FALSE(loaded.at("turned").may_overlap(loaded.at("whole")));
-  CHECK(encode_saved_graph(*graph, store_weights(loaded)) == bytes);
+  CHECK(tensor("column").data() == tensor("whole").data() + sizeof(float));
+  CHECK_FALSE(tensor("turned").may_overlap(tensor("whole")));
+  CHECK(encode_saved_graph(*graph, stored(loaded)) == bytes);
 
   // Only views need the second version.
   CHECK(bytes[8] == 2);
-  CHECK(encode_saved_graph(*graph, store_weights({{"whole", block}}))[8] == 1);
+  CHECK(encode_saved_graph(*graph, stored({{"whole", block}}))[8] == 1);
 
-  Weights impossible = store_weights(tensors);
+  Weights impossible = stored(tensors);
   impossible.views.at("column").strides = {-1};
   CHECK_THROWS_WITH(parse_saved_graph(encode_saved_graph(*graph, impossible), "m.braze"),
                     mentions("'column#view' is not a possible view"));
   const Tensor as_ints = Tensor::borrow(block.data(), TensorType::contiguous(DType::i32, {2}));
-  CHECK_THROWS_WITH(store_weights({{"whole", block}, {"apart", as_ints}}), mentions("different dtypes"));
+  CHECK_THROWS_WITH(stored({{"whole", block}, {"apart", as_ints}}), mentions("different dtypes"));
 }
 
 // The file was written by the first release, and must never be written again.

@@ -52,6 +52,15 @@ class UsageError : public std::runtime_error {
   using runtime_error::runtime_error;
 };
 
+/// Throws a UsageError if the command would read standard input twice, write over a file that it reads, write
+/// two things to one file, or write a file in another format than its name says. `--save-state` may replace
+/// the one file of `--state`.
+/// `--output` is for tensors if `is_run`, and else for a graph.
+void check_files(const Settings& settings, bool is_run);
+
+/// Writes the whole file or leaves it as it was; `-` is standard output.
+void write_file(const std::string& path, std::string_view bytes);
+
 // Each command prints to standard output, and throws an Error or a UsageError if it fails.
 
 void run(const Settings& settings);

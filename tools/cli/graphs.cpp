@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "tools/cli/job.h"
-#include "tools/cli/outputs.h"
 #include "tools/cli/text.h"
 
 namespace braze::cli {

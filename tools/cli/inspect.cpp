@@ -2,7 +2,6 @@
 #include <cstdio>
 
 #include "tools/cli/job.h"
-#include "tools/cli/outputs.h"
 #include "tools/cli/text.h"
 
 namespace braze::cli {

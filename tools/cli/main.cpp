@@ -5,7 +5,6 @@
 #include <map>
 
 #include "tools/cli/commands.h"
-#include "tools/cli/outputs.h"
 #include "tools/cli/text.h"
 
 namespace braze::cli {
@@ -55,9 +54,8 @@ class CommandLine {
       fmt::print(stderr, "{}", app_.help());
       return usage_status;
     }
-    check_standard_input();
     const Command command = commands_.at(app_.get_subcommands().front());
-    check_outputs(settings_, command == run);
+    check_files(settings_, command == run);
     command(settings_);
     return 0;
   }
@@ -68,12 +66,6 @@ class CommandLine {
   bool is_command(std::string_view word) const {
     return std::any_of(commands_.begin(), commands_.end(),
                        [&](const auto& command) { return command.first->get_name() == word; });
-  }
-
-  void check_standard_input() const {
-    if (std::ranges::count_if(input_paths(settings_), [](const auto& each) { return each.second == "-"; }) >
-        1)
-      throw UsageError("only one file can be -, since standard input is read once");
   }
 
   CLI::App& add_command(const char* name, const char* description, Command command) {

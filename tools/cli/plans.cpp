@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "tools/cli/job.h"
-#include "tools/cli/outputs.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/text.h"
 

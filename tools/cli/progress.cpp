@@ -8,30 +8,20 @@
 
 namespace braze::cli {
 
-Progress::Progress(std::string activity) : activity_(std::move(activity)) {
-  if (isatty(STDERR_FILENO)) thread_ = std::thread([this] { show(); });
+Progress::Progress(const std::string& activity) {
+  if (isatty(STDERR_FILENO))
+    showing_ = std::async(std::launch::async, &Progress::show, this, activity, end_.get_future());
 }
 
-Progress::~Progress() {
-  if (!thread_.joinable()) return;
-  {
-    const std::scoped_lock lock(mutex_);
-    ended_ = true;
-  }
-  ending_.notify_one();
-  thread_.join();
-}
-
-void Progress::show() {
+void Progress::show(const std::string& activity, const std::future<void>& end) const {
   using namespace std::chrono_literals;
   const auto start = std::chrono::steady_clock::now();
-  std::unique_lock lock(mutex_);
   size_t width = 0;
-  for (auto pause = 500ms; !ending_.wait_for(lock, pause, [&] { return ended_; }); pause = 100ms) {
+  for (auto pause = 500ms; end.wait_for(pause) == std::future_status::timeout; pause = 100ms) {
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     const double fraction = fraction_;
-    const std::string line = fraction < 0 ? fmt::format("{}: {:.1f} s", activity_, elapsed.count())
-                                          : fmt::format("{}: {:.0f}%", activity_, 100 * fraction);
+    const std::string line = fraction < 0 ? fmt::format("{}: {:.1f} s", activity, elapsed.count())
+                                          : fmt::format("{}: {:.0f}%", activity, 100 * fraction);
     width = std::max(width, line.size());
     std::fputs(fmt::format("\r{:{}}", line, width).c_str(), stderr);
   }

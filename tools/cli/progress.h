@@ -1,10 +1,8 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
-#include <mutex>
+#include <future>
 #include <string>
-#include <thread>
 
 namespace braze::cli {
 
@@ -12,23 +10,17 @@ namespace braze::cli {
 /// The line is gone afterwards.
 class Progress {
  public:
-  explicit Progress(std::string activity);
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress();
+  explicit Progress(const std::string& activity);
 
   /// Without this, the line shows the time so far.
   void set_fraction(double fraction) { fraction_ = fraction; }
 
  private:
-  void show();
+  void show(const std::string& activity, const std::future<void>& end) const;
 
-  std::string activity_;
   std::atomic<double> fraction_ = -1;
-  std::mutex mutex_;
-  std::condition_variable ending_;
-  bool ended_ = false;
-  std::thread thread_;
+  std::future<void> showing_;  ///< Its destructor waits for the thread.
+  std::promise<void> end_;     ///< Its destructor, which runs first, wakes the thread.
 };
 
 }  // namespace braze::cli

@@ -1,13 +1,18 @@
-#include <fmt/core.h>
+// Making and comparing tensors.
+
+#include <braze/testing.h>
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
-#include "api/testing/checks.h"
+#include "api/access.h"
+#include "ir/base/philox.h"
 
-namespace braze::detail {
+namespace braze::testing {
 namespace {
+
+using detail::HostTensor, detail::is_floating, detail::philox_bits, detail::Scalar, detail::api::Access;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
@@ -24,7 +29,34 @@ double error_between(Scalar got, Scalar want, double floor) {
 
 }  // namespace
 
-Comparison compare(const HostTensor& got, const HostTensor& want, const Tolerance& tolerance) {
+Tensor random_tensor(const Shape& sizes, DType dtype, uint64_t seed, double low, double high) {
+  HostTensor host(dtype, sizes);
+  for (int64_t i = 0; i < detail::numel(sizes); ++i) {
+    const auto bits = static_cast<uint64_t>(philox_bits(static_cast<int64_t>(seed), i));
+    const double value = low + (high - low) * std::ldexp(static_cast<double>(bits >> 11), -53);
+    host.set(i, is_floating(dtype) ? value : std::floor(value));
+  }
+  return Access::outer(detail::Tensor::from_host(host));
+}
+
+Tensor random_input(const std::string& name, const Shape& sizes, DType dtype, uint64_t seed, bool positive) {
+  auto key = static_cast<int64_t>(seed);
+  for (const unsigned char letter : name) key = philox_bits(key, letter);
+  HostTensor tensor(dtype, sizes);
+  for (int64_t i = 0, count = tensor.type().numel(); i < count; ++i) {
+    const auto bits = static_cast<uint64_t>(philox_bits(key, i));
+    const double unit = (static_cast<double>(bits >> 12) + 0.5) * 0x1p-52;
+    if (is_floating(dtype))
+      tensor.set(i, positive ? unit : 2 * unit - 1);
+    else
+      tensor.set(i, dtype == DType::boolean ? Scalar(unit < 0.5)
+                                            : Scalar(1 + static_cast<int>(9 * unit)));
+  }
+  return Access::outer(detail::Tensor::from_host(tensor));
+}
+
+Comparison compare(const Tensor& got_tensor, const Tensor& want_tensor, const Tolerance& tolerance) {
+  const HostTensor got = Access::inner(got_tensor).to_host(), want = Access::inner(want_tensor).to_host();
   if (got.type() != want.type())
     return {infinity, fmt::format("it is {}, not {}", to_string(got.type()), to_string(want.type()))};
   const int64_t count = want.type().numel();
@@ -48,8 +80,8 @@ Comparison compare(const HostTensor& got, const HostTensor& want, const Toleranc
   result.complaint = fmt::format("{} of {} element{} are wrong{}; the worst, at {}, is {}, not {}", wrong,
                                  count, count == 1 ? "" : "s",
                                  is_floating(want.dtype()) ? fmt::format(" at tolerance {}", allowed) : "",
-                                 to_string(index), to_string(got.get(worst)), to_string(want.get(worst)));
+                                 detail::to_string(index), to_string(got.get(worst)), to_string(want.get(worst)));
   return result;
 }
 
-}  // namespace braze::detail
+}  // namespace braze::testing

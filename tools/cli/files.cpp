@@ -1,11 +1,11 @@
-#include "tools/cli/outputs.h"
-
 #include <braze/tensor_files.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 
+#include "tools/cli/commands.h"
 #include "tools/cli/text.h"
 
 namespace braze::cli {
@@ -39,6 +39,20 @@ struct Output {
   FileIdentity file;
 };
 
+/// Every file that the options name for reading.
+std::vector<std::pair<const char*, std::string>> input_paths(const Settings& settings) {
+  std::vector<std::pair<const char*, std::string>> paths{{"GRAPH", settings.graph},
+                                                         {"--inputs", settings.inputs},
+                                                         {"--expect", settings.expect},
+                                                         {"--weights", settings.weights}};
+  for (const std::string& path : settings.states) paths.emplace_back("--state", path);
+  for (const std::string& path : settings.rules) paths.emplace_back("--rules", path);
+  for (const std::string& word : settings.input_files)
+    paths.emplace_back("--input", word.substr(word.find('=') + 1));
+  std::erase_if(paths, [](const auto& each) { return each.second.empty(); });
+  return paths;
+}
+
 void check_suffixes(const Settings& settings, bool is_run) {
   const char* option = "--output";
   try {
@@ -71,20 +85,9 @@ void check_apart_from_inputs(const Settings& settings, const std::vector<Output>
 
 }  // namespace
 
-std::vector<std::pair<const char*, std::string>> input_paths(const Settings& settings) {
-  std::vector<std::pair<const char*, std::string>> paths{{"GRAPH", settings.graph},
-                                                         {"--inputs", settings.inputs},
-                                                         {"--expect", settings.expect},
-                                                         {"--weights", settings.weights}};
-  for (const std::string& path : settings.states) paths.emplace_back("--state", path);
-  for (const std::string& path : settings.rules) paths.emplace_back("--rules", path);
-  for (const std::string& word : settings.input_files)
-    paths.emplace_back("--input", word.substr(word.find('=') + 1));
-  std::erase_if(paths, [](const auto& each) { return each.second.empty(); });
-  return paths;
-}
-
-void check_outputs(const Settings& settings, bool is_run) {
+void check_files(const Settings& settings, bool is_run) {
+  if (std::ranges::count_if(input_paths(settings), [](const auto& each) { return each.second == "-"; }) > 1)
+    throw UsageError("only one file can be -, since standard input is read once");
   std::vector<Output> outputs;
   for (const auto& [option, path] : {std::pair("--output", settings.output),
                                      {"--report", settings.report},
