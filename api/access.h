@@ -3,15 +3,15 @@
 #include <braze/explanation.h>
 #include <braze/jit.h>
 #include <braze/module.h>
+#include <braze/options.h>
 
 #include <set>
 
 #include "ir/graph/graph.h"
-#include "runtime/exec/options.h"
 #include "runtime/exec/tensor.h"
 
-// Between the public types and the library's own. In this namespace Tensor, Expr, Value, Graph, Function,
-// Device and Options are the public ones; the others are written with `detail::`.
+// Between the public types and the library's own. In this namespace Tensor, Expr, Value, Graph, Function
+// and Device are the public ones; the others are written with `detail::`.
 
 namespace braze::detail::api {
 
@@ -62,7 +62,7 @@ struct Access {
   /// With `wrt`, of forward and backward together.
   static braze::Explanation explain(std::shared_ptr<const detail::Graph> graph,
                                     const std::vector<Datum>& arguments, const std::vector<int>& wrt,
-                                    const detail::Options& options, DeviceKind kind);
+                                    const Options& options, DeviceKind kind);
 
   static uint64_t trace_of(Expr expr) { return expr.trace_; }
   static size_t index_of(Expr expr) { return expr.index_; }
@@ -79,6 +79,11 @@ struct Access {
   }
 };
 
+/// Those of a list or a tuple, and else null, as walk_trees wants.
+inline const std::vector<Value>* items_if_any(const Value& value) {
+  return value.kind() == Value::Kind::list || value.kind() == Value::Kind::tuple ? &value.items() : nullptr;
+}
+
 Datum to_datum(const Value& value);
 Value to_value(const Datum& datum);
 std::vector<Datum> to_data(std::span<const Value> values);
@@ -93,14 +98,10 @@ std::string place_of(const Location& location);
 Graph derived_graph(std::shared_ptr<const detail::Graph> graph, const GraphState& original);
 
 /// Throws an Error for a default dtype that is not floating.
-inline detail::Options inner_options(const Options& options) {
+inline Options checked_options(const Options& options) {
   if (options.default_dtype && (*options.default_dtype > DType::f64 || !is_floating(*options.default_dtype)))
     fail("the default dtype must be a floating one");
-  return {.fuse = options.fuse,
-          .keep_float = options.keep_float,
-          .allow_tf32 = options.allow_tf32,
-          .float_atomics = options.float_atomics,
-          .default_dtype = options.default_dtype};
+  return options;
 }
 
 /// Throws an Error if this thread is tracing a function, where `action` would happen once and not at each

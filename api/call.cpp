@@ -122,13 +122,7 @@ std::vector<Datum> all_cotangents(const CallState& call, const std::vector<int>&
 /// `leaves` are flatten(arguments) from before the call, which may change the lists among them.
 CallReport finish_call(const CallState& call, const std::vector<Datum>& leaves, ResultsAndGradients outcome,
                        const Report& counts) {
-  CallReport report{.kernels = counts.kernels,
-                    .library_calls = counts.library_calls,
-                    .interpreted = counts.interpreted,
-                    .plans = counts.plans_made,
-                    .scratch_bytes = counts.scratch_bytes,
-                    .compile_ms = counts.compile_ms,
-                    .plan_ms = counts.plan_ms};
+  CallReport report{counts};
   const Method& method = call.entry->method;
   for (const ResultLeaf& leaf : result_leaves(method, outcome.results))
     report.results.push_back({leaf.key, to_value(leaf.value)});
@@ -272,9 +266,8 @@ CallReport BoundCall::interpret() const {
                        : interpret_with_gradients(graph, call.arguments, call.wrt, call.cotangents);
   for (size_t i = 0; i < outcome.written.size(); ++i)
     if (outcome.written[i]) detail::Tensor::storage_of(leaves[i]).note_write();
-  return finish_call(
-      call, leaves, {std::move(outcome.results), std::move(outcome.gradients)},
-      {.interpreted = outcome.ops, .scratch_bytes = outcome.peak_bytes, .written = outcome.written});
+  return finish_call(call, leaves, {std::move(outcome.results), std::move(outcome.gradients)},
+                     {{.interpreted = outcome.ops, .scratch_bytes = outcome.peak_bytes}, outcome.written});
 }
 
 Explanation BoundCall::explain(DeviceKind kind) const {

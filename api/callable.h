@@ -63,7 +63,7 @@ class Callable {
 
   mutable std::vector<std::string> inputs, outputs;
   mutable size_t optional_inputs = 0;  ///< How many of the last may be left out.
-  detail::Options options;
+  Options options;
   Location location;  ///< For errors.
   /// Tells traced code that calls this from code that calls another, where the steps of lambdas would not.
   uint64_t identity = new_function_identity();

@@ -24,7 +24,7 @@ struct api::ExplanationState {
   std::shared_ptr<const detail::Graph> graph;
   std::vector<Datum> arguments;
   std::vector<int> wrt;
-  detail::Options options;
+  Options options;
 };
 
 namespace {
@@ -238,7 +238,7 @@ const api::ExplanationState& explained(const std::shared_ptr<const api::Explanat
 
 Explanation detail::api::Access::explain(std::shared_ptr<const detail::Graph> graph,
                                          const std::vector<Datum>& arguments, const std::vector<int>& wrt,
-                                         const detail::Options& options, DeviceKind kind) {
+                                         const Options& options, DeviceKind kind) {
   auto pieces = detail::explain(*graph, arguments, kind == DeviceKind::cuda ? cuda_machine : cpu_machine,
                                 options, wrt.empty() ? std::nullopt : std::optional(wrt));
   braze::Explanation explanation;

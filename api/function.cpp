@@ -108,20 +108,15 @@ class Invocation {
   std::unique_ptr<Buffers> buffers_ = Spare::take();
 };
 
-detail::Device* first_device(const std::vector<Datum>& data) {
-  for (const Datum& datum : data) {
-    if (datum.is_tensor()) return &detail::Tensor::device_of(datum);
-    if (detail::Device* found = datum.is_sequence() ? first_device(datum.items()) : nullptr) return found;
-  }
-  return nullptr;
-}
-
 }  // namespace
 
 detail::Device& device_for(const std::vector<Datum>& arguments, const std::vector<Datum>& outputs) {
   detail::Device* found = chosen_device();
-  if (!found) found = first_device(arguments);
-  if (!found) found = first_device(outputs);
+  const auto note = [&](const Datum& datum) {
+    if (!found && datum.is_tensor()) found = &detail::Tensor::device_of(datum);
+  };
+  walk(arguments, note);
+  if (!found) walk(outputs, note);
   return found ? *found : cpu_device();
 }
 
@@ -149,14 +144,12 @@ void Arguments::add(const Argument& argument) {
 }
 
 void Arguments::add(const Value& value) {
-  const bool is_tuple = value.kind() == Value::Kind::tuple;
-  if (is_tuple || value.kind() == Value::Kind::list) {
-    structure.push_back(2 * std::ssize(value.items()) + is_tuple);
-    for (const Value& item : value.items()) add(item);
-  } else {
-    data.push_back(to_datum(value));
-    structure.push_back(leaf);
-  }
+  walk_trees(std::span(&value, 1), [&](const Value& item) {
+    const std::vector<Value>* items = items_if_any(item);
+    structure.push_back(items ? 2 * std::ssize(*items) + (item.kind() == Value::Kind::tuple) : leaf);
+    if (!items) data.push_back(to_datum(item));
+    return items;
+  });
 }
 
 std::vector<Datum> Arguments::nested() const {

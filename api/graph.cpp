@@ -124,7 +124,7 @@ Graph Graph::run_pass(const std::string& name, const std::vector<Value>& argumen
   const detail::ForkDelay delay;
   std::unique_ptr<detail::Graph> result;
   if (pass_named(name).is_stage) {
-    const detail::Options chosen = detail::api::inner_options(options);
+    const Options chosen = detail::api::checked_options(options);
     detail::Model model(Access::inner(*this), detail::cpu_device(), chosen);
     const auto entry = model.entry("forward");
     result = lower_through(std::ranges::find(detail::stages(), name, &detail::StageName::name)->stage,

@@ -30,11 +30,7 @@ Statistics statistics() {
 }
 
 std::vector<Component> components(DeviceKind kind) {
-  std::vector<Component> all;
-  for (const auto& [name, found, text] :
-       kind == DeviceKind::cpu ? detail::cpu::components() : detail::cuda::components())
-    all.push_back({name, found, text});
-  return all;
+  return kind == DeviceKind::cpu ? detail::cpu::components() : detail::cuda::components();
 }
 
 bool has_compiler(DeviceKind kind) {

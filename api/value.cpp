@@ -70,10 +70,12 @@ const Value& Value::operator[](size_t index) const& {
 }
 
 std::vector<Value> Value::flatten() const {
-  if (kind_ != Kind::list && kind_ != Kind::tuple) return std::vector<Value>(1, *this);
   std::vector<Value> leaves;
-  for (const Value& item : items_)
-    for (Value& leaf : item.flatten()) leaves.push_back(std::move(leaf));
+  detail::walk_trees(std::span(this, 1), [&](const Value& item) {
+    const std::vector<Value>* items = detail::api::items_if_any(item);
+    if (!items) leaves.push_back(item);
+    return items;
+  });
   return leaves;
 }
 

@@ -1,5 +1,5 @@
+#include "api/access.h"
 #include "api/c/boundary.h"
-#include "ir/base/limits.h"
 
 using namespace braze;
 using namespace braze::c_api;
@@ -15,19 +15,11 @@ static_assert(static_cast<int>(Value::Kind::none) == BRAZE_KIND_NONE &&
               static_cast<int>(Value::Kind::list) == BRAZE_KIND_LIST &&
               static_cast<int>(Value::Kind::tuple) == BRAZE_KIND_TUPLE);
 
-/// Copying and freeing a value recurse, so its depth is bounded where it is made.
-void check_depth(const std::vector<Value>& items, int depth = 1) {
-  if (depth > detail::limits::text_nesting)
-    detail::fail("lists and tuples are nested more than {} deep", depth - 1);
-  for (const Value& item : items)
-    if (item.kind() == Value::Kind::list || item.kind() == Value::Kind::tuple)
-      check_depth(item.items(), depth + 1);
-}
-
 std::vector<Value> items_of(int64_t count, braze_value* const* handles) {
   std::vector<Value> items;
   append_values(count, handles, "items", items);
-  check_depth(items);
+  // Copying and freeing a value recurse, so its depth is bounded where it is made.
+  detail::walk_trees(items, detail::api::items_if_any, /*depth=*/1);
   return items;
 }
 

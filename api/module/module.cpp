@@ -71,8 +71,8 @@ class WithParameters final : public Traced {
   std::shared_ptr<const ModelMethod> method_;
 };
 
-std::shared_ptr<Model> read_model(const std::string& path, detail::Device& device,
-                                  const detail::Options& options, const LoadProgress& progress) {
+std::shared_ptr<Model> read_model(const std::string& path, detail::Device& device, const Options& options,
+                                  const LoadProgress& progress) {
   const std::string name = display_name(path);
   // A pipe or `progress` may keep this thread waiting, and a fork must not wait with it.
   const bool is_streamed = is_archive_file(path);
@@ -119,13 +119,13 @@ Function::Function(const Graph& graph, const Options& options) {
   detail::Device& device = detail::api::device_for({});
   callable_ = std::make_shared<ModelMethod>(
       std::make_shared<detail::Model>(with_copied_weights(Access::inner(graph), device), device,
-                                      detail::api::inner_options(options)),
+                                      detail::api::checked_options(options)),
       "forward");
 }
 
 Module load(const std::string& path, Device device, const Options& options, const LoadProgress& progress) {
   const auto model =
-      detail::api::read_model(path, Access::inner(device), detail::api::inner_options(options), progress);
+      detail::api::read_model(path, Access::inner(device), detail::api::checked_options(options), progress);
   std::error_code ignored;
   if (path != "-") model->path = std::filesystem::absolute(path, ignored);
   return Access::module(Access::function(std::make_shared<ModelMethod>(model, "forward")), model);

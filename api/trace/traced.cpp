@@ -54,7 +54,7 @@ void apply_options(Callable& callable, const Options& options) {
   if (!options.outputs.empty()) callable.outputs = options.outputs;
   check_names(options.inputs, callable.inputs, callable.location);
   check_names(options.outputs, callable.outputs, callable.location);
-  callable.options = inner_options(options);
+  callable.options = checked_options(options);
   if (options.default_dtype)
     callable.identity = Digest::of(callable.identity, static_cast<int>(*options.default_dtype)).value();
 }

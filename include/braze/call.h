@@ -2,6 +2,7 @@
 
 #include <braze/explanation.h>
 #include <braze/function.h>
+#include <braze/runtime.h>
 
 namespace braze {
 
@@ -15,19 +16,11 @@ struct NamedValue {
 };
 
 /// What one call gave, and what it did.
-struct CallReport {
+struct CallReport : CallCounts {
   /// Flattened, with a dict's values in order. Each is named by its dotted keys, if a dict held it.
   std::vector<NamedValue> results;
   std::vector<NamedValue> written;  ///< The inputs that it wrote to, then the members that it assigned to.
   std::vector<Tensor> gradients;    ///< In the order that BoundCall::differentiate gave.
-
-  int64_t kernels = 0;  ///< Launches of generated kernels.
-  int64_t library_calls = 0;
-  int64_t interpreted = 0;    ///< Tensor ops that the reference evaluator ran.
-  int64_t plans = 0;          ///< How many it had to make.
-  int64_t scratch_bytes = 0;  ///< The most memory that intermediates took at once.
-  double compile_ms = 0;      ///< Planning, printing and compiling.
-  double plan_ms = 0;         ///< The part of compile_ms that is planning.
 };
 
 /// One call of a Function, to run, check or look into. It holds the arguments, and a module's members as they

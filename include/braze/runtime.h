@@ -34,6 +34,17 @@ struct Statistics {
 };
 BRAZE_API Statistics statistics();
 
+/// The work of one call.
+struct CallCounts {
+  int64_t kernels = 0;  ///< Launches of generated kernels.
+  int64_t library_calls = 0;
+  int64_t interpreted = 0;    ///< Tensor ops that the reference evaluator ran.
+  int64_t plans = 0;          ///< How many it had to make.
+  int64_t scratch_bytes = 0;  ///< The most memory that intermediates took at once.
+  double compile_ms = 0;      ///< Planning, printing and compiling.
+  double plan_ms = 0;         ///< The part of compile_ms that is planning.
+};
+
 struct CacheLimits {
   int64_t plans = 1024;    ///< For each trace or loaded graph. A function keeps as many traces, up to 256.
   int64_t kernels = 1024;  ///< For each device, beside those that plans still use.

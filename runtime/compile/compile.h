@@ -1,5 +1,7 @@
 #pragma once
 
+#include <braze/options.h>
+
 #include <memory>
 #include <optional>
 #include <vector>
@@ -11,7 +13,6 @@
 #include "fuser/lower/specialise.h"
 #include "runtime/exec/interface.h"
 #include "runtime/exec/layout.h"
-#include "runtime/exec/options.h"
 
 namespace braze::detail {
 
@@ -35,8 +36,8 @@ struct DerivativeRequest {
     second_phase,  ///< The outputs of a phase of its own, which takes what the first saved, then the seeds.
   };
 
-  std::vector<int> wrt;       ///< Positions in flatten(arguments).
-  std::vector<int> of = {};   ///< Positions among the flattened results; every floating one if it is empty.
+  std::vector<int> wrt;      ///< Positions in flatten(arguments).
+  std::vector<int> of = {};  ///< Positions among the flattened results; every floating one if it is empty.
   Mode mode = Mode::reverse;
   Form form = Form::with_results;
 };
@@ -69,11 +70,12 @@ struct Program {
   std::unique_ptr<Graph> specialised;
 };
 
-/// Takes `graph` through the stages. Whatever runs, explains or prints a graph calls this, so what is shown is
-/// what runs. It makes no machine code: a Plan does, from a Phase.
+/// Takes `graph` through the stages. Whatever runs, explains or prints a graph calls this, so what is shown
+/// is what runs. It makes no machine code: a Plan does, from a Phase.
 ///
 /// Throws NeedsExecutor if the graph cannot be written out flat and the purpose is to run it, and a located
 /// Error for any other purpose.
-Program compile(const Graph& graph, const Signature& signature, const Request& request, const Machine& target = cpu_machine);
+Program compile(const Graph& graph, const Signature& signature, const Request& request,
+                const Machine& target = cpu_machine);
 
 }  // namespace braze::detail

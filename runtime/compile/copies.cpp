@@ -21,7 +21,7 @@ void copy(const Datum& to, const Datum& from, Device& device, Report* report) {
   copier().call({to, from}, device, &done);
   if (!report) return;
   report->kernels += done.kernels;
-  report->plans_made += done.plans_made;
+  report->plans += done.plans;
   report->compile_ms += done.compile_ms;
 }
 
@@ -33,7 +33,8 @@ Tensor copy_as(const TensorType& type, const Tensor& from, Device& device, Repor
   return made;
 }
 
-void copy_results(std::vector<Datum> results, std::span<const Datum> outputs, Device& device, Report* report) {
+void copy_results(std::vector<Datum> results, std::span<const Datum> outputs, Device& device,
+                  Report* report) {
   std::vector<Type> types;
   for (const Datum& result : results) types.push_back(result.type());
   check_destinations(types, outputs);
@@ -41,7 +42,9 @@ void copy_results(std::vector<Datum> results, std::span<const Datum> outputs, De
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].is_none()) continue;
     const Tensor result(results[i]);
-    const auto overwrites = [&](const Datum& output) { return output.is_tensor() && result.may_overlap(Tensor(output)); };
+    const auto overwrites = [&](const Datum& output) {
+      return output.is_tensor() && result.may_overlap(Tensor(output));
+    };
     if (std::ranges::any_of(outputs.first(i + 1), overwrites))
       results[i] = copy_as(TensorType::contiguous(result.dtype(), result.sizes()), result, device, report);
   }

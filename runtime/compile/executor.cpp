@@ -306,7 +306,7 @@ Executor::Found Executor::find(const Lookup& lookup, const Call& call, CallMemor
   Found found = cache_.add(key, build(lookup, call));
   ++cache_counters().plans;
   if (call.report) {
-    ++call.report->plans_made;
+    ++call.report->plans;
     call.report->compile_ms += milliseconds_since(start);
   }
   return found;

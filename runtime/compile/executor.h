@@ -16,17 +16,10 @@ class HandedFacts;
 class Split;
 
 /// What one call did.
-struct Report {
+struct Report : CallCounts {
   /// Adds one run of `plan`.
   void count(const Plan& plan);
 
-  int64_t kernels = 0;        ///< Launches of generated kernels.
-  int64_t library_calls = 0;  ///< Matrix products.
-  int64_t interpreted = 0;    ///< Tensor ops left to the reference evaluator.
-  int64_t plans_made = 0;
-  int64_t scratch_bytes = 0;  ///< The most memory that the intermediates of any one plan took.
-  double compile_ms = 0;      ///< Planning, printing and compiling.
-  double plan_ms = 0;         ///< The part of that which is planning.
   /// For each of flatten(arguments), whether the graph wrote to it.
   std::vector<bool> written;
   /// If set by the caller, is shown what compile() was given for each program that the call made.

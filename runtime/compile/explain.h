@@ -1,5 +1,7 @@
 #pragma once
 
+#include <braze/options.h>
+
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,7 +12,6 @@
 #include "codegen/schedule/machine.h"
 #include "ir/base/datum.h"
 #include "ir/graph/graph.h"
-#include "runtime/exec/options.h"
 
 namespace braze::detail {
 

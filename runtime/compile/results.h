@@ -1,9 +1,10 @@
 #pragma once
 
+#include <braze/options.h>
+
 #include "fuser/lower/functionalise.h"
 #include "fuser/lower/specialise.h"
 #include "ir/ops/builder/expr.h"
-#include "runtime/exec/options.h"
 
 // Changes to what a functionalised graph gives.
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <braze/runtime.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -95,12 +97,5 @@ Device& cpu_device();
 /// `stream` is the caller's CUstream; null is the default stream. Throws an Error that says what is
 /// missing if there is no such GPU.
 Device& cuda_device(int ordinal = 0, void* stream = nullptr);
-
-/// Something that braze opens at run time, as `braze info` reports it.
-struct Component {
-  std::string name;
-  bool found = false;
-  std::string detail;  ///< Its version and path, or why it is missing and how to get it.
-};
 
 }  // namespace braze::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <braze/options.h>
+
 #include <memory>
 #include <vector>
 
@@ -7,7 +9,6 @@
 #include "ir/ops/table.h"
 #include "runtime/exec/layout.h"
 #include "runtime/exec/leaves.h"
-#include "runtime/exec/options.h"
 #include "runtime/exec/tensor.h"
 
 namespace braze::detail {

@@ -46,7 +46,7 @@ TEST_CASE("new sizes and new float arguments compile nothing") {
                    interpret(function.graph(), arguments).results[0]);
     }
     CHECK(device->compilations() == compiled);
-    CHECK(report.plans_made == 3);
+    CHECK(report.plans == 3);
   }
 }
 
@@ -81,7 +81,7 @@ TEST_CASE("a short loop is unrolled, and a long one compiles its body once") {
       Report report;
       assert_close(call(function, arguments, *device, &report)[0], interpret(*graph, arguments).results[0]);
       CHECK(report.kernels == kernels);
-      CHECK(report.plans_made <= 4);
+      CHECK(report.plans <= 4);
       CHECK(device->compilations() <= compiled + 1);
     }
     CHECK_NOTHROW(testing::check_trace(*graph, {tensors("f32[20]")[0], Scalar(40)}, {.devices = {device}}));
@@ -317,7 +317,7 @@ TEST_CASE("many threads can call one function, which plans once") {
         threads.emplace_back([&, i] { results[i] = call(function, arguments, *device, &reports[i])[0]; });
     }
     int64_t plans = 0;
-    for (const Report& report : reports) plans += report.plans_made;
+    for (const Report& report : reports) plans += report.plans;
     CHECK(plans == 1);
     for (const Datum& result : results)
       assert_close(result, interpret(function.graph(), arguments).results[0]);

@@ -82,16 +82,16 @@ TEST_CASE("each call takes its own branch before a gradient, with a plan for eac
     const Executor function(gradient_across(doubled_or_tripled));
     expect_first(function, {pair_of(1, 2)}, *device, pair_of(18, 36));
     expect_first(function, {pair_of(3, 4)}, *device, pair_of(24, 32));
-    CHECK(expect_first(function, {pair_of(2, 1)}, *device, pair_of(36, 18)).plans_made == 0);
-    CHECK(expect_first(function, {pair_of(4, 4)}, *device, pair_of(32, 32)).plans_made == 0);
+    CHECK(expect_first(function, {pair_of(2, 1)}, *device, pair_of(36, 18)).plans == 0);
+    CHECK(expect_first(function, {pair_of(4, 4)}, *device, pair_of(32, 32)).plans == 0);
   }
 }
 
 TEST_CASE("a number that is read from a tensor may change without a new plan") {
   for (Device* device : devices()) {
     const Executor function(gradient_across("y = mul(x, add(Float(sum(x)), 1.))"));
-    CHECK(expect_first(function, {pair_of(1, 2)}, *device, pair_of(32, 64)).plans_made == 1);
-    CHECK(expect_first(function, {pair_of(1, 1)}, *device, pair_of(18, 18)).plans_made == 0);
+    CHECK(expect_first(function, {pair_of(1, 2)}, *device, pair_of(32, 64)).plans == 1);
+    CHECK(expect_first(function, {pair_of(1, 1)}, *device, pair_of(18, 18)).plans == 0);
   }
 }
 

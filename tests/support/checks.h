@@ -63,11 +63,7 @@ inline void assert_close(const Datum& got, const Datum& want, const Tolerance& t
 }
 
 inline Function function_of(const Graph& graph, const Options& options = {}) {
-  return Function(api::Access::outer(api::GraphState{copy_graph(graph)}),
-                  {.fuse = options.fuse,
-                   .keep_float = options.keep_float,
-                   .allow_tf32 = options.allow_tf32,
-                   .float_atomics = options.float_atomics});
+  return Function(api::Access::outer(api::GraphState{copy_graph(graph)}), options);
 }
 
 inline std::vector<Value> values_of(const std::vector<Datum>& data) {
