@@ -1,6 +1,7 @@
 // Ops that read through indices.
 
 #include "ir/ops/families/subscript.h"
+#include "ir/ops/inner_gradients.h"
 #include "ir/ops/support.h"
 
 namespace braze::detail {
@@ -81,7 +82,7 @@ Expr embedding(Expr weight, Expr given, int64_t padding, bool scale_grad_by_freq
     surrogate = rows / unsqueeze(slices_at(uses, 0, index), -1);
   }
   if (padding >= 0) surrogate = where(unsqueeze(index == padding, -1), 0, surrogate);
-  return with_gradient(rows, surrogate);
+  return with_reverse_gradient(rows, surrogate);  // As in PyTorch, tangents heed neither option.
 }
 
 Expr one_hot(Builder& builder, Expr labels, int64_t classes) {
