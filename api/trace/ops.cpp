@@ -27,7 +27,7 @@ Expr extreme(const char* of_tensors, const char* of_numbers, const Operand& a, c
   return op({b.expr().is_tensor() ? of_tensors : of_numbers, a.place()}, b, a);
 }
 
-/// For the ops to which an empty list means no dimension.
+/// `dims`, or all of them for an empty list, which some ops would take to mean none.
 Ints or_all(const Ints& dims, const Operand& x) {
   return dims.items().empty() ? Ints(detail::all_dims(x.expr().rank(x.place())), x.place()) : dims;
 }

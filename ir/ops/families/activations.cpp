@@ -9,7 +9,7 @@ namespace {
 
 Expr number_like(Expr x, double value) { return x.builder().literal(value, x.dtype()); }
 
-/// Unlike clamp, it has no gradient at a bound.
+/// A clamp that has no gradient at a bound.
 Expr hardtanh(Expr x, Expr low, Expr high) {
   // A negative bound has wrapped around by now.
   if (x.dtype() == DType::u8 && low.constant() && high.constant() &&

@@ -61,7 +61,7 @@ struct Term {
   }
   Shape sizes(const Labels& some) const { return permuted(x.sizes(), dims(some)); }
 
-  /// Its layout with a dimension for each label of `order`, of size 1 where it lacks the label.
+  /// The layout with a dimension for each label of `order`, of size 1 where the term lacks the label.
   TensorType aligned(const Labels& order) const {
     TensorType type{x.dtype()};
     for (const int64_t label : order) {
