@@ -15,8 +15,6 @@ Templates libm_for_f64(Templates code) {
   return code;
 }
 
-cpu::Reg intrinsic(std::string_view name, In x) { return x.writer->intrinsic(name, {x}); }
-
 }  // namespace
 
 Templates templates(Pointwise op) {
@@ -26,12 +24,12 @@ Templates templates(Pointwise op) {
     case neg: return {[](In a) { return -a; }, "-$<0>", "$T(0 - $U($<0>))"};
     case abs: return {cpu::magnitude, "fabs$f($<0>)", "$<0> > 0 ? $<0> : $T(0 - $U($<0>))"};
     case relu: return {cpu::rectify, "$<0> < 0 ? 0.$f : $<0>", "$<0> > 0 ? $<0> : $T(0)"};
-    case floor: return {[](In a) { return intrinsic("floor", a); }, "floor$f($<0>)"};
-    case ceil: return {[](In a) { return intrinsic("ceil", a); }, "ceil$f($<0>)"};
-    case trunc: return {[](In a) { return intrinsic("trunc", a); }, "trunc$f($<0>)"};
-    case round: return {[](In a) { return intrinsic("nearbyint", a); }, "rint$f($<0>)"};
-    case sqrt: return {[](In a) { return intrinsic("sqrt", a); }, "sqrt$f($<0>)"};
-    case rsqrt: return {[](In a) { return 1 / intrinsic("sqrt", a); }, "rsqrt$f($<0>)"};
+    case floor: return {[](In a) { return cpu::intrinsic("floor", {a}); }, "floor$f($<0>)"};
+    case ceil: return {[](In a) { return cpu::intrinsic("ceil", {a}); }, "ceil$f($<0>)"};
+    case trunc: return {[](In a) { return cpu::intrinsic("trunc", {a}); }, "trunc$f($<0>)"};
+    case round: return {[](In a) { return cpu::intrinsic("nearbyint", {a}); }, "rint$f($<0>)"};
+    case sqrt: return {[](In a) { return cpu::intrinsic("sqrt", {a}); }, "sqrt$f($<0>)"};
+    case rsqrt: return {[](In a) { return 1 / cpu::intrinsic("sqrt", {a}); }, "rsqrt$f($<0>)"};
     case exp: return {math::exp, "exp$f($<0>)"};
     case exp2: return {math::exp2, "exp2$f($<0>)"};
     case expm1: return {math::expm1, "expm1$f($<0>)"};

@@ -4,15 +4,12 @@
 #include <numeric>
 
 #include "codegen/cpu/ops.h"
-#include "ir/base/error.h"
 
 namespace braze::detail::cpu {
 
-Accumulators::Accumulators(Loops& loops, const Pass& pass) : loops_(loops) {
-  for (const int i : pass.loop) {
-    if (instr(i).code == Code::reduce) members_.push_back(i);
-  }
-}
+Accumulators::Accumulators(Loops& loops, const Pass& pass)
+    : loops_(loops),
+      members_(loops.kernel.select(pass.loop, [](const Instr& i) { return i.code == Code::reduce; })) {}
 
 bool Accumulators::is_long_sum(int i) const {
   return instr(i).reduction == Reduction::sum && is_floating(instr(i).dtype) && !loops_.choices.is_short;

@@ -39,7 +39,6 @@ BodyWriter::BodyWriter(const Kernel& kernel, Writer& writer, Accessor& access)
       w_(writer),
       access_(access),
       varying_(varying_axes(kernel)),
-      all_(kernel.whole_body()),
       values_(kernel.body.size()) {
   if (kernel.has(Code::fault)) {
     fault_slot_ = w_.at_entry(Element::ptr, "fault", "alloca i32");
@@ -101,15 +100,15 @@ Reg BodyWriter::evaluate(int i) {
   switch (instr.code) {
     case Code::constant: return constant(w_, instr.dtype, instr.value);
     case Code::scalar: return access_.scalar(instr.slot);
-    case Code::index: return convert("sext", access_.position(i, access_.shift(i, values_)), Element::i64);
+    case Code::index: return convert("sext", access_.position(i, shift(i)), Element::i64);
     case Code::within: {
-      const Reg at = access_.position(i, access_.shift(i, values_));
+      const Reg at = access_.position(i, shift(i));
       const Reg limit = access_.parameter(fmt::format("v{}.limit", i), [i](const Kernel& k) {
         return std::max<int64_t>(k.body[i].limit, 0);
       });
       return map("icmp ult #0, $1", {at, convert("trunc", limit, at.type.element)}, Element::i1);
     }
-    case Code::load: return access_.load(i, mask_of(instr), access_.shift(i, values_));
+    case Code::load: return access_.load(i, mask_of(instr), shift(i));
     case Code::apply: {
       Regs operands;
       for (const int operand : instr.operands) operands.push_back(values_[operand]);

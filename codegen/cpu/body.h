@@ -20,10 +20,8 @@ class BodyWriter {
   void compute(const std::vector<int>& instructions);
   /// Computes `instructions`, and then writes the stores among them.
   void run(const std::vector<int>& instructions);
-  void compute() { compute(all_); }
-  void run() { run(all_); }
-  /// Every position in the body.
-  const std::vector<int>& all() const { return all_; }
+  void compute() { compute(kernel_.whole_body()); }
+  void run() { run(kernel_.whole_body()); }
 
   Reg& value(int i) { return values_[i]; }
   Reg shift(int i) { return access_.shift(i, values_); }
@@ -42,7 +40,6 @@ class BodyWriter {
   Writer& w_;
   Accessor& access_;
   std::vector<uint64_t> varying_;
-  std::vector<int> all_;
   Regs values_;
   uint64_t open_axes_ = 0;
   Reg fault_slot_;

@@ -37,7 +37,7 @@ Reg on_each_lane(const std::string& name, const Regs& operands, const Reg& host,
   w.define(fmt::format("internal {}({})", function, parameters), [&] {
     w.statement("ret " + w.loop("lane", 0, type.lanes, 1, {vectors[0]}, one_lane).carried[0].typed());
   });
-  return w.map(fmt::format("call {}({})", function, arguments), operands);
+  return map(fmt::format("call {}({})", function, arguments), operands);
 }
 
 }  // namespace

@@ -19,8 +19,8 @@ constexpr double atan_fit[] = {-0.33333153,  0.19993769,  -0.14211024, 0.1066589
 Reg wide(const Reg& x) { return convert("fpext", x, Element::f64); }
 Reg narrow(const Reg& x) { return convert("fptrunc", x, Element::f32); }
 
-Reg sqrt(const Reg& x) { return x.writer->intrinsic("sqrt", {x}); }
-Reg is_whole(const Reg& x) { return x.writer->intrinsic("floor", {x}) == x; }
+Reg sqrt(const Reg& x) { return intrinsic("sqrt", {x}); }
+Reg is_whole(const Reg& x) { return intrinsic("floor", {x}) == x; }
 
 /// atan(t), or pi/2 minus that where `steep`, for t from 0 to 1.
 Reg angle(const Reg& t, const Reg& steep) {

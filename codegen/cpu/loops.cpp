@@ -82,15 +82,6 @@ Writer::Exit Loops::whole_vectors(int axis, const Reg& begin, const Reg& end, co
   return along(axis, begin, end - (width * unroll - 1), width * unroll, carried, step);
 }
 
-void Loops::whole_steps(int axis, const Reg& begin, int64_t points, const std::function<void()>& step) {
-  access.lanes = {axis, width, unroll};
-  if (points == int64_t{width} * unroll)
-    body.inside(axis, begin, step);
-  else
-    whole_vectors(axis, begin, begin + points, {}, without_carried(step));
-  access.lanes = {};
-}
-
 Regs Loops::masked_vectors(int axis, const Reg& begin, const Reg& end, const Regs& carried,
                            const Step& step) {
   access.lanes = {axis, width};

@@ -28,8 +28,6 @@ class Loops {
   /// An unrolled loop of as many whole vectors as fit.
   Writer::Exit whole_vectors(int axis, const Reg& begin, const Reg& end, const Regs& carried,
                              const Step& step);
-  /// Whole vectors over a fixed number of points, which is a multiple of a step's.
-  void whole_steps(int axis, const Reg& begin, int64_t points, const std::function<void()>& step);
   /// A loop of single, masked vectors, which is less code than an unrolled one. `end - begin` must fit in 32
   /// bits.
   Regs masked_vectors(int axis, const Reg& begin, const Reg& end, const Regs& carried, const Step& step);

@@ -271,8 +271,7 @@ Reg sin_or_cos(const Reg& x, bool cosine) {
 }  // namespace
 
 Reg fma(const Reg& a, const Reg& b, const Reg& c) {
-  Writer& writer = *(a ? a : b).writer;
-  return writer.processor().has_fma() ? writer.intrinsic("fma", {a, b, c}) : a * b + c;
+  return (a ? a : b).writer->processor().has_fma() ? intrinsic("fma", {a, b, c}) : a * b + c;
 }
 
 // Two chains, of the odd and the even powers, are half as long as one. The lowest term, which decides the
@@ -292,10 +291,8 @@ Reg polynomial(const Reg& x, std::span<const double> coefficients) {
   return fma(fma(even, x, odd), x, coefficients[0]);
 }
 
-Reg abs(const Reg& x) { return x.writer->intrinsic("fabs", {x}); }
-Reg copysign(const Reg& magnitude, const Reg& sign) {
-  return sign.writer->intrinsic("copysign", {magnitude, sign});
-}
+Reg abs(const Reg& x) { return intrinsic("fabs", {x}); }
+Reg copysign(const Reg& magnitude, const Reg& sign) { return intrinsic("copysign", {magnitude, sign}); }
 Reg at_least(const Reg& x, const Reg& low) { return select(x < low, low, x); }
 Reg at_most(const Reg& x, const Reg& high) { return select(high < x, high, x); }
 

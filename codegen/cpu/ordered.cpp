@@ -14,14 +14,14 @@ constexpr int64_t scanned_columns = 2048;
 
 /// Every inner point of one outer point, with lanes along the last axis.
 void along_rows(Loops& loops, const Regs& carried, const Loops::Step& step) {
-  loops.inner_axes(loops.last, loops.body.all(), carried, [&](const Regs& now) {
+  loops.inner_axes(loops.last, loops.kernel.whole_body(), carried, [&](const Regs& now) {
     return loops.vectors(loops.last, 0, loops.extent(loops.last), now, step);
   });
 }
 
 /// Every inner point in turn, and at each, vectors across the box: the order of memory.
 void across_columns(Loops& loops, const std::function<void()>& step) {
-  loops.inner_axes(loops.last + 1, loops.body.all(), {},
+  loops.inner_axes(loops.last + 1, loops.kernel.whole_body(), {},
                    without_carried([&] { loops.vectors(loops.kernel.outer - 1, step); }));
 }
 
@@ -150,7 +150,7 @@ void scatter_lanes(Loops& loops, const std::vector<int>& stores) {
 void write_scan(Loops& loops) {
   const Kernel& kernel = loops.kernel;
   const std::vector<int> scans =
-      kernel.select(loops.body.all(), [](const Instr& i) { return i.code == Code::scan; });
+      kernel.select(kernel.whole_body(), [](const Instr& i) { return i.code == Code::scan; });
   if (has_rows(kernel)) return loops.outer(kernel.outer, [&] { scan_rows(loops, scans); });
   loops.outer(kernel.outer - 1, [&] { scan_columns(loops, scans); });
 }
@@ -158,8 +158,10 @@ void write_scan(Loops& loops) {
 void write_scatter(Loops& loops) {
   const Kernel& kernel = loops.kernel;
   BodyWriter& body = loops.body;
-  const std::vector<int> stores = kernel.select(loops.body.all(), [](const Instr& i) { return i.scatters; });
-  const std::vector<int> others = kernel.select(loops.body.all(), [](const Instr& i) { return !i.scatters; });
+  const std::vector<int> stores =
+      kernel.select(kernel.whole_body(), [](const Instr& i) { return i.scatters; });
+  const std::vector<int> others =
+      kernel.select(kernel.whole_body(), [](const Instr& i) { return !i.scatters; });
   const auto by_rows = [&] {
     body.run(others);
     scatter_lanes(loops, stores);

@@ -23,7 +23,7 @@ void prefetch_operands(Loops& loops) {
   const int64_t accesses = std::ranges::count_if(kernel.body, &Instr::is_access);
   if (access.lanes.mask || accesses > most_prefetching_accesses) return;
   const bool is_heavy = cost_of(kernel) >= least_cost_per_access * accesses;
-  for (const int i : loops.body.all()) {
+  for (const int i : kernel.whole_body()) {
     const Instr& load = kernel.body[i];
     if (!is_streamed(load, kernel.outer - 1)) continue;
     const RowPieces pieces = loops.choices.pieces[i];

@@ -67,6 +67,21 @@ const Reg& last_typed(const Regs& operands) {
   return *found;
 }
 
+/// Gives bare numbers their type, and all operands the same lanes and parts.
+Element unify(Regs& operands) {
+  Writer& w = *last_typed(operands).writer;
+  const Element element = last_typed(operands).type.element;
+  int lanes = 1, parts = 1;
+  for (const Reg& operand : operands) {
+    lanes = std::max(lanes, operand.type.lanes);
+    parts = std::max(parts, operand.count());
+  }
+  for (Reg& operand : operands) {
+    operand = w.broadcast(operand ? operand : w.constant(element, operand.constant.value()), lanes, parts);
+  }
+  return element;
+}
+
 Reg binary(std::string_view real, std::string_view integer, const Reg& a, const Reg& b,
            std::optional<Element> result = {}) {
   return map(joined({is_real((a ? a : b).type.element) ? real : integer, " #0, $1"}), {a, b}, result);
@@ -170,51 +185,6 @@ Reg Writer::pure(RegType type, const std::string& text) {
 Reg Writer::at_entry(Element element, const std::string& name, const std::string& text) {
   if (function_.entry_names.insert(name).second) function_.entry += fmt::format("  %{} = {}\n", name, text);
   return named(element, "%" + name);
-}
-
-Element Writer::unify(Regs& operands) {
-  const Element element = last_typed(operands).type.element;
-  int lanes = 1, parts = 1;
-  for (const Reg& operand : operands) {
-    lanes = std::max(lanes, operand.type.lanes);
-    parts = std::max(parts, operand.count());
-  }
-  for (Reg& operand : operands) {
-    operand = broadcast(operand ? operand : constant(element, operand.constant.value()), lanes, parts);
-  }
-  return element;
-}
-
-Reg Writer::map(std::string_view pattern, Regs operands, std::optional<Element> result) {
-  const Element element = unify(operands);
-  const RegType type{result.value_or(element), operands[0].type.lanes};
-  return from_parts(operands[0].count(), [&](int part) {
-    std::string text;
-    text.reserve(96);
-    for (size_t i = 0; i < pattern.size(); ++i) {
-      const char c = pattern[i];
-      if (c != '$' && c != '#') {
-        text += c;
-      } else if (pattern[++i] == 'T') {
-        text += type.text();
-      } else {
-        const Reg& operand = operands[pattern[i] - '0'];
-        if (c == '#') text += operand.type.text() + " ";
-        text += operand.parts[part];
-      }
-    }
-    return pure(type, text);
-  });
-}
-
-Reg Writer::intrinsic(std::string_view name, Regs operands) {
-  unify(operands);
-  const RegType type = operands[0].type;
-  return from_parts(operands[0].count(), [&](int part) {
-    Regs arguments;
-    for (const Reg& operand : operands) arguments.push_back(operand.part(part));
-    return pure(type, call(type.text(), fmt::format("llvm.{}.{}", name, type.suffix()), arguments));
-  });
 }
 
 std::string Writer::call(std::string_view result, std::string_view function, const Regs& arguments) {
@@ -331,8 +301,36 @@ Reg operator<(const Reg& a, const Reg& b) { return binary("fcmp olt", "icmp slt"
 Reg operator<=(const Reg& a, const Reg& b) { return binary("fcmp ole", "icmp sle", a, b, Element::i1); }
 
 Reg map(std::string_view pattern, Regs operands, std::optional<Element> result) {
-  Writer& writer = *last_typed(operands).writer;
-  return writer.map(pattern, std::move(operands), result);
+  const Element element = unify(operands);
+  const RegType type{result.value_or(element), operands[0].type.lanes};
+  return from_parts(operands[0].count(), [&](int part) {
+    std::string text;
+    text.reserve(96);
+    for (size_t i = 0; i < pattern.size(); ++i) {
+      const char c = pattern[i];
+      if (c != '$' && c != '#') {
+        text += c;
+      } else if (pattern[++i] == 'T') {
+        text += type.text();
+      } else {
+        const Reg& operand = operands[pattern[i] - '0'];
+        if (c == '#') text += operand.type.text() + " ";
+        text += operand.parts[part];
+      }
+    }
+    return operands[0].writer->pure(type, text);
+  });
+}
+
+Reg intrinsic(std::string_view name, Regs operands) {
+  unify(operands);
+  Writer& w = *operands[0].writer;
+  const RegType type = operands[0].type;
+  return from_parts(operands[0].count(), [&](int part) {
+    Regs arguments;
+    for (const Reg& operand : operands) arguments.push_back(operand.part(part));
+    return w.pure(type, w.call(type.text(), fmt::format("llvm.{}.{}", name, type.suffix()), arguments));
+  });
 }
 
 Reg select(const Reg& condition, const Reg& a, const Reg& b) {

@@ -86,11 +86,6 @@ class Writer {
   Reg at_entry(Element element, const std::string& name, const std::string& text);
   bool is_at_entry(const std::string& name) const { return function_.entry_names.contains(name); }
 
-  /// A pure instruction for each part. In `pattern`, `$0` is the first operand, `#0` the same with its
-  /// type, and `$T` the result's type. Without `result`, the element is that of the last typed operand.
-  Reg map(std::string_view pattern, Regs operands, std::optional<Element> result = {});
-  /// A pure call, for each part, of an intrinsic whose operands and result have one type: `fma`.
-  Reg intrinsic(std::string_view name, Regs operands);
   /// The text of a call to a function outside the module, which it declares.
   std::string call(std::string_view result, std::string_view function, const Regs& arguments);
 
@@ -121,8 +116,6 @@ class Writer {
   void start_block(const std::string& label);
   /// Writes `body` in a scope of its own, as a block that goes on to `next`. Returns its last block.
   std::string nested(const std::string& label, const std::string& next, const std::function<void()>& body);
-  /// Gives bare numbers their type, and all operands the same lanes and parts.
-  Element unify(Regs& operands);
 
   Processor processor_;
   OpenFunction function_;
@@ -153,8 +146,11 @@ inline void append_item(std::string& list, const std::string& item) {
   list += list.empty() ? item : ", " + item;
 }
 
-/// Writer::map, with the writer of the operands.
+/// A pure instruction for each part. In `pattern`, `$0` is the first operand, `#0` the same with its
+/// type, and `$T` the result's type. Without `result`, the element is that of the last typed operand.
 Reg map(std::string_view pattern, Regs operands, std::optional<Element> result = {});
+/// A pure call, for each part, of an intrinsic whose operands and result have one type: `fma`.
+Reg intrinsic(std::string_view name, Regs operands);
 Reg select(const Reg& condition, const Reg& a, const Reg& b);
 /// `opcode` is one of LLVM's conversions. Does nothing if `x` has that element already.
 Reg convert(std::string_view opcode, const Reg& x, Element to);

@@ -19,7 +19,6 @@ class Frame {
  public:
   explicit Frame(const Key& key);
 
-  const Kernel& kernel() const { return kernel_; }
   Text& text() { return text_; }
 
   /// 32 bits wide where the kernel allows it, else 64.

@@ -1,5 +1,6 @@
 #include "codegen/cuda/lanes.h"
 
+#include <ranges>
 #include <utility>
 
 namespace braze::detail::cuda {
@@ -193,21 +194,17 @@ int64_t code_size(const Kernel& kernel, const std::vector<int>& instructions) {
   return size;
 }
 
-std::vector<int> address_sources(const Kernel& kernel, const std::vector<int>& instructions,
+std::vector<int> address_sources(const Kernel& kernel, std::vector<int> instructions,
                                  const std::vector<int>& accesses) {
   std::vector<bool> needed(kernel.body.size());
   for (const int i : accesses) {
     if (kernel.body[i].mask >= 0) needed[kernel.body[i].mask] = true;
     for (const Indirect& term : kernel.body[i].indirect) needed[term.index] = true;
   }
-  std::vector<int> sources;
-  for (auto i = instructions.rbegin(); i != instructions.rend(); ++i) {
-    if (!needed[*i]) continue;
-    sources.push_back(*i);
-    for_each_use(kernel.body[*i], [&](int used) { needed[used] = true; });
-  }
-  std::reverse(sources.begin(), sources.end());
-  return sources;
+  for (const int i : std::views::reverse(instructions))
+    if (needed[i]) for_each_use(kernel.body[i], [&](int used) { needed[used] = true; });
+  std::erase_if(instructions, [&](int i) { return !needed[i]; });
+  return instructions;
 }
 
 }  // namespace braze::detail::cuda

@@ -81,7 +81,7 @@ int affordable_lanes(const Kernel& kernel, const std::vector<int>& instructions)
 int64_t code_size(const Kernel& kernel, const std::vector<int>& instructions);
 
 /// The members of `instructions` that the masks and indices of `accesses` are computed from, in order.
-std::vector<int> address_sources(const Kernel& kernel, const std::vector<int>& instructions,
+std::vector<int> address_sources(const Kernel& kernel, std::vector<int> instructions,
                                  const std::vector<int>& accesses);
 
 }  // namespace braze::detail::cuda

@@ -18,17 +18,16 @@ class ScanPrinter {
         text_(frame_.text()),
         body_(frame_, kernel_, key.choices.plans[0]),
         members_(key.choices.teams.members) {
-    const Kernel& kernel = kernel_;
-    const std::vector<uint64_t> varying = varying_axes(kernel);
-    std::vector<bool> follows(kernel.body.size());
-    for (const int i : kernel.whole_body()) {
-      const Instr& instr = kernel.body[i];
+    const std::vector<uint64_t> varying = varying_axes(kernel_);
+    std::vector<bool> follows(kernel_.body.size());
+    for (const int i : kernel_.whole_body()) {
+      const Instr& instr = kernel_.body[i];
       follows[i] = instr.code == Code::scan || instr.code == Code::store;
       for_each_use(instr, [&](int used) { follows[i] = follows[i] || follows[used]; });
-      (instr.code == Code::scan     ? scans_
-       : follows[i]                 ? after_
-       : varying[i] >> kernel.outer ? before_
-                                    : once_)
+      (instr.code == Code::scan      ? scans_
+       : follows[i]                  ? after_
+       : varying[i] >> kernel_.outer ? before_
+                                     : once_)
           .push_back(i);
     }
   }

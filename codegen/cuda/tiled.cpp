@@ -48,8 +48,8 @@ struct TileSweeps {
   }
 
   int along, down;
-  std::vector<int> loads,
-      stores;  ///< The crosswise accesses that have a tile. The stores are the last sweep.
+  /// The crosswise accesses that have a tile. The stores are the last sweep.
+  std::vector<int> loads, stores;
   std::vector<int> first, middle;
 };
 

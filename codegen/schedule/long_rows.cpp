@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "codegen/schedule/split.h"
+#include "codegen/schedule/exponentials.h"
 
 namespace braze::detail {
 namespace {
@@ -59,7 +59,7 @@ Kernel take_first_sweep(Kernel& rest, const std::vector<bool>& known, Stages& st
     if (!late[i]) continue;
     Instr& instr = rest.body[i];
     if (instr.code == Code::reduce && known[i]) {
-      const int slot = stages.scratch(instr.name, instr.dtype, rest.outer_points());
+      const int slot = stages.scratch(instr.name, instr.dtype, rest.outer_points()).slot;
       instr = {.code = Code::load, .dtype = instr.dtype, .slot = slot, .at = own, .name = instr.name};
       Draft(sweep).store(instr, i);
     }

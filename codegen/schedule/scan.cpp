@@ -91,7 +91,7 @@ void add_in_chunks(Kernel whole, int64_t length, Stages& stages) {
   replace_scans(sums, [&](Draft& draft, const Instr& scan) {
     const auto reduced = [&](const char* name, Reduction reduction, int value) {
       const DType dtype = sums.body[value].dtype;
-      const Instr element{.dtype = dtype, .slot = stages.scratch(name, dtype, numel(outer)), .at = own};
+      const Instr element{.dtype = dtype, .slot = stages.scratch(name, dtype, numel(outer)).slot, .at = own};
       return stores.emplace_back(element, draft.reduce(reduction, value)).first;
     };
     const int term = scan.operands[0];

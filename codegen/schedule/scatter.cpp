@@ -86,10 +86,6 @@ Instr visited(const Instr& store, size_t outer) {
   return element;
 }
 
-Instr scratch(Stages& stages, std::string name, DType dtype, int64_t elements) {
-  return {.dtype = dtype, .slot = stages.scratch(std::move(name), dtype, elements)};
-}
-
 /// Sets all `elements` of some buffers to -0, which changes no sum.
 void clear(const std::vector<Instr>& buffers, int64_t elements, Stages& stages) {
   Nest nest{{elements}};
@@ -140,7 +136,7 @@ void add_in_order(Nest nest, Stages& stages) {
   cut_into_chunks(kernel, length);
   const Mirror mirror = mirror_of(scatter);
   const int64_t chunks = kernel.sizes[0];
-  const Instr copies = scratch(stages, "copies", scatter.first().dtype, chunks * mirror.elements());
+  const Instr copies = stages.scratch("copies", scatter.first().dtype, chunks * mirror.elements());
   clear({copies}, chunks * mirror.elements(), stages);
 
   Nest sums{mirror.sizes(), static_cast<int>(mirror.sizes().size())};
@@ -185,7 +181,7 @@ struct Election {
       if (!(axes >> a & 1)) outer[a] = 1;
     const Mirror mirror(outer, store.at.strides, store.indirect, 1);
     const DType dtype = scatter.length > INT32_MAX ? DType::i64 : DType::i32;
-    Instr seat = mirror.looked_up(scratch(stages, "last", dtype, mirror.elements()), 0);
+    Instr seat = mirror.looked_up(stages.scratch("last", dtype, mirror.elements()), 0);
 
     numbering.strides = contiguous_strides(nest.sizes);
     std::fill_n(numbering.strides.begin(), nest.outer, 0);
@@ -228,14 +224,14 @@ class ExactSums {
  public:
   ExactSums(DType dtype, int64_t terms, int64_t elements, Stages& stages) : dtype_(dtype), terms_(terms) {
     if (!is_floating(dtype)) {
-      levels_ = {scratch(stages, "sums", DType::i32, elements)};
+      levels_ = {stages.scratch("sums", DType::i32, elements)};
     } else {
       // A grid leaves room for all terms to meet. Together they go two bits below the largest one's last,
       // and one grid further, for the small terms that are left where the large ones cancel.
       const int bits = std::max(50 - static_cast<int>(std::bit_width<uint64_t>(terms)), 8);
       for (int left = (dtype == DType::f64 ? DBL_MANT_DIG : FLT_MANT_DIG) + 2 + bits; left > 0; left -= bits)
-        levels_.push_back(scratch(stages, "sums", DType::f64, elements));
-      peaks_ = scratch(stages, "peaks", compute_dtype(dtype), elements);
+        levels_.push_back(stages.scratch("sums", DType::f64, elements));
+      peaks_ = stages.scratch("peaks", compute_dtype(dtype), elements);
     }
     std::vector<Instr> buffers = levels_;
     if (peaks_) buffers.push_back(*peaks_);

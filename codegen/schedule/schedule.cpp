@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "codegen/schedule/split.h"
+#include "codegen/schedule/exponentials.h"
 #include "codegen/schedule/stages.h"
 
 namespace braze::detail {

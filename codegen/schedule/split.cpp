@@ -1,8 +1,8 @@
-#include "codegen/schedule/split.h"
-
 #include <algorithm>
 #include <map>
 #include <utility>
+
+#include "codegen/schedule/exponentials.h"
 
 namespace braze::detail {
 namespace {
@@ -40,13 +40,12 @@ class Splitter {
 
   /// Stores a chunk's result in a new scratch buffer, and gives the slot of that.
   int store_partial(Kernel& kernel, int reduce) {
-    const DType dtype = kernel.body[reduce].dtype;
-    const int slot =
-        stages_.scratch("partial", dtype, chunks_ * std::max(chunk_stride_, whole_.outer_points()));
-    Linear at{0, partial_strides_};
-    at.strides.insert(at.strides.begin(), chunk_stride_);
-    Draft(kernel).store({.dtype = dtype, .slot = slot, .at = at}, reduce);
-    return slot;
+    Instr element = stages_.scratch("partial", kernel.body[reduce].dtype,
+                                    chunks_ * std::max(chunk_stride_, whole_.outer_points()));
+    element.at.strides = partial_strides_;
+    element.at.strides.insert(element.at.strides.begin(), chunk_stride_);
+    Draft(kernel).store(element, reduce);
+    return element.slot;
   }
 
   Kernel first_stage() {

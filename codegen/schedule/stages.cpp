@@ -17,7 +17,7 @@ int64_t chunk_length_for(const Kernel& kernel, int64_t chunks) {
   constexpr int64_t row_multiple = 64;
   const int64_t size = kernel.sizes[kernel.outer];
   const int64_t multiple = kernel.lanes_are_inner() && size == kernel.inner_points() ? row_multiple : 1;
-  return std::max<int64_t>(((size + chunks - 1) / chunks + multiple - 1) / multiple * multiple, 2);
+  return std::max<int64_t>(ceil_div(ceil_div(size, chunks), multiple) * multiple, 2);
 }
 
 void cut_into_chunks(Kernel& kernel, int64_t length) {
@@ -25,7 +25,7 @@ void cut_into_chunks(Kernel& kernel, int64_t length) {
     if (instr.has_position())
       instr.at.strides.insert(instr.at.strides.begin(), instr.at.strides[kernel.outer] * length);
   kernel.chunks = Chunks{std::exchange(kernel.sizes[kernel.outer], length)};
-  kernel.sizes.insert(kernel.sizes.begin(), (kernel.chunks->total + length - 1) / length);
+  kernel.sizes.insert(kernel.sizes.begin(), ceil_div(kernel.chunks->total, length));
   ++kernel.outer;
 }
 
@@ -93,10 +93,10 @@ int Draft::increase(const Instr& element, int value) {
   return store(element, cast(apply(Pointwise::add, {old, cast(value, wide)}), element.dtype));
 }
 
-int Stages::scratch(std::string name, DType dtype, int64_t elements) {
+Instr Stages::scratch(std::string name, DType dtype, int64_t elements) {
   buffers_.push_back({.dtype = dtype, .alignment = 16, .name = std::move(name)});
   result_.scratch_bytes.push_back(elements * size_of(dtype));
-  return static_cast<int>(buffers_.size()) - 1;
+  return {.dtype = dtype, .slot = static_cast<int>(buffers_.size()) - 1};
 }
 
 void Stages::add_pointwise(Nest nest) {

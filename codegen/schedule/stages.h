@@ -58,8 +58,8 @@ class Stages {
   Stages(std::vector<KernelBuffer> buffers, const Machine& machine)
       : machine(machine), buffers_(std::move(buffers)) {}
 
-  /// The slot of a new scratch buffer.
-  int scratch(std::string name, DType dtype, int64_t elements);
+  /// An element of a new scratch buffer, with its dtype and slot.
+  Instr scratch(std::string name, DType dtype, int64_t elements);
   /// Drops dead code, names the kernel, and renumbers its slots so that it takes only the arguments that it
   /// uses.
   void add(Kernel kernel);
@@ -73,6 +73,18 @@ class Stages {
   std::vector<KernelBuffer> buffers_;
   Scheduled result_;
 };
+
+struct ExponentialSum;
+
+/// How many points of the first inner axis go in each chunk of a row or column kernel, for it to fill the
+/// machine; all of them if it does so already.
+int64_t chunk_length(const Kernel& kernel, const Machine& machine);
+
+/// Adds two kernels, whose sums have a fixed order: the first reduces each chunk of `length` points and does
+/// all that happens at inner points; the second reduces the chunks and does the rest.
+/// `whole` must need a single sweep, but for `exponentials`.
+void add_split(const Kernel& whole, int64_t length, const std::vector<ExponentialSum>& exponentials,
+               Stages& stages);
 
 /// For a nest that neither scatters nor scans.
 void schedule_plain(Nest nest, Stages& stages);

@@ -110,7 +110,7 @@ int Group::start_scatter(const Node& node) {
   const auto varies_in_rows = [&](const SsaValue* index) { return index->tensor().sizes[last] > 1; };
   if (type.sizes[last] <= longest_unrolled_row && type.sizes[last] == node.output()->tensor().sizes[last] &&
       std::ranges::none_of(indices_of(node), varies_in_rows))
-    set_roles(space.axes_of(space.intern({space[points][last]})), Role::unrolled);
+    space.set_roles(space.axes_of(space.intern({space[points][last]})), Role::unrolled);
   ordered_ = true;
   return points;
 }
@@ -197,18 +197,14 @@ Group::Row::Row(const Node& reduction, const Shape& long_rows)
       can_repeat(length <= (along_memory ? longest_swept_row : longest_swept_column) ||
                  std::ranges::count(long_rows, length) > 0) {}
 
-void Group::set_roles(uint64_t axes, Role role) {
-  for (; axes; axes &= axes - 1) space.set_role(std::countr_zero(axes), role);
-}
-
 bool Group::make_rows(int instance, const Node& reduction) {
   const Row row(reduction, long_rows_);
   const uint64_t spare = space.axes(Role::outer) & ~space.axes_of(instances[instance].index);
   if (ordered_ || space.axes(Role::inner) || !row.can_repeat || space.points(spare) != row.length)
     return false;
-  set_roles(spare, Role::inner);
+  space.set_roles(spare, Role::inner);
   if (!covers(instance)) {
-    set_roles(spare, Role::outer);
+    space.set_roles(spare, Role::outer);
     return false;
   }
   row_ = row;
@@ -240,7 +236,7 @@ std::optional<int> Group::reduced_index(int instance) {
   }
   const auto index = space.spread(it.index, operand, dims, along);
   // Spreading may have split axes, so the spare ones are found again.
-  if (index) set_roles(space.axes(Role::outer) & ~space.axes_of(it.index), Role::inner);
+  if (index) space.set_roles(space.axes(Role::outer) & ~space.axes_of(it.index), Role::inner);
   return index;
 }
 
@@ -256,7 +252,7 @@ std::optional<int> Group::scanned_index(int instance) {
       (axes & space.axes_of(space.intern(others))))
     return std::nullopt;
   if (along.strides[std::countr_zero(axes)] < 0) space.reverse(std::countr_zero(axes));
-  set_roles(axes, Role::inner);
+  space.set_roles(axes, Role::inner);
   ordered_ = true;
   return index;
 }
@@ -326,7 +322,7 @@ bool Group::choose_equal_piece(int instance) {
   const int64_t copies = space.points(choosing | space.axes(Role::unrolled));
   if (!ordered_ && std::has_single_bit(choosing) &&
       fits(accesses_ + std::ssize(pieces), cost_ * copies / 2, copies))
-    set_roles(choosing, Role::unrolled);
+    space.set_roles(choosing, Role::unrolled);
 
   Index index = space[instances[instance].index];
   index[dim] = space[*parts][1];

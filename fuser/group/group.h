@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "fuser/group/fuse.h"
 #include "fuser/group/space.h"
 #include "ir/ops/builder/structure.h"
 
@@ -110,7 +111,6 @@ class Group {
 
   int want_mask(Mask mask);
   void add_operand(int instance, SsaValue* value, int index, int mask);
-  void set_roles(uint64_t axes, Role role);
   std::optional<int> reduced_index(int instance);
   /// Adds a scatter's loops, and gives the index of its points.
   int start_scatter(const Node& node);
@@ -131,6 +131,10 @@ class Group {
   /// It has a scan or a scatter, whose points run in order, so no more of its axes may change their roles.
   bool ordered_ = false;
 };
+
+/// Writes a finished group out as a nest: once for each value of its unrolled axes, with equal
+/// instructions merged and masks that are always true or false folded away.
+Step build_step(const Group& group);
 
 /// Whether a kernel can make this value from nothing but its arguments.
 bool is_source(const SsaValue* value);

@@ -1,9 +1,28 @@
-#include "fuser/group/grouping.h"
+// Grouping decides which kernel computes each value.
+//
+// Take `y = exp(x - amax(x, 1))`. The graph is swept once, from its end. `y` is a result, so it must be
+// stored: a new Group gets a loop for each of its dimensions, and *wants* `y` at the index (i, j). That is an
+// Instance. When the sweep reaches a node, all groups that want its value are known, and each instance is
+// resolved:
+//
+//   - It is *computed*, and the group then wants the node's operands. `exp` and `sub` want theirs at (i, j),
+//     or at (i, 0) where they broadcast. A view only changes the index (space.h). `amax` makes j the inner
+//     axis.
+//   - Or it is *loaded*. The value must then be in memory: an input such as `x` is, and any other is stored
+//     by the earliest group that uses it, by a group that has loops of its sizes already, or by a new group.
+//
+// A value is loaded where a group cannot compute it (a reduction along other axes, a library call), or should
+// not (policy.h: the work would be repeated too often, or the kernel is full). New groups run before all old
+// ones, and a group only stores for later ones, so no cycle can arise. build_step then writes each group
+// out as a Nest.
 
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <unordered_set>
 
+#include "fuser/group/group.h"
+#include "fuser/group/overwrites.h"
 #include "fuser/group/policy.h"
 #include "fuser/group/prepare.h"
 #include "ir/ops/builder/indexing.h"
@@ -43,6 +62,7 @@ struct Launch {
 
 Region own_region(SsaValue* value) { return {value, {value->tensor().sizes, value->tensor().strides}}; }
 
+/// Decides where each value of a prepared graph is computed.
 class Sweep {
  public:
   Sweep(Graph& graph, const FuseOptions& options, const Overwrites& overwrites)
@@ -50,6 +70,7 @@ class Sweep {
     if (options.joins_long_softmax) long_rows_ = long_softmax_rows(graph, estimates_);
   }
 
+  /// The `staged` write-backs go through a temporary, in launches of their own at the very end.
   Fusion run(const std::unordered_set<const Node*>& staged) && {
     for (SsaValue* output : graph_.outputs())
       if (output->type.is_tensor()) require_memory(view_root(output), -1, {});
@@ -394,11 +415,34 @@ class Sweep {
   std::vector<Boundary> boundaries_;
 };
 
+Fusion with_write_backs(Graph& graph, const FuseOptions& options, const Overwrites& overwrites) {
+  prepare_for_grouping(graph);
+  std::vector<const Node*> write_backs;
+  for (const Node& node : graph.nodes())
+    if (node.prim == Prim::copy && !view_root(node.input(0))->node() && !overwrites.carrier(node))
+      write_backs.push_back(&node);
+
+  // Write-backs are first tried in place. Those that turn out to clobber something are staged; that changes
+  // the groups, so if any others then clobber something, all are.
+  std::unordered_set<const Node*> staged;
+  for (int round = 0; round < 2 && !options.inputs_may_overlap; ++round) {
+    Fusion fusion = Sweep(graph, options, overwrites).run(staged);
+    const std::unordered_set<const SsaValue*> clobbered = clobbered_inputs(fusion.steps);
+    if (clobbered.empty()) return fusion;
+    for (const Node* copy : write_backs)
+      if (clobbered.contains(view_root(copy->input(0)))) staged.insert(copy);
+  }
+  return Sweep(graph, options, overwrites).run({write_backs.begin(), write_backs.end()});
+}
+
 }  // namespace
 
-Fusion group_primitives(Graph& graph, const FuseOptions& options,
-                        const std::unordered_set<const Node*>& staged, const Overwrites& overwrites) {
-  return Sweep(graph, options, overwrites).run(staged);
+Fusion fuse(Graph& graph, const FuseOptions& options) {
+  Overwrites overwrites(graph, options.inputs_may_overlap);
+  Fusion fusion;
+  do fusion = with_write_backs(graph, options, overwrites);
+  while (!overwrites.accept(fusion));
+  return fusion;
 }
 
 }  // namespace braze::detail

@@ -42,13 +42,6 @@ bool is_leaf(const SsaValue* value) {
 
 }  // namespace
 
-int64_t Estimate::bytes_read(int64_t elements) const {
-  int64_t bytes = 0;
-  for (size_t i = 0; i < std::min(leaves, most_leaves); ++i)
-    bytes += std::min(leaf[i]->tensor().numel(), elements) * size_of(leaf[i]->tensor().dtype);
-  return bytes;
-}
-
 ValueTable<Estimate> estimate(const Graph& graph) {
   ValueTable<Estimate> table(graph);
   for (const Node& node : graph.nodes()) {
@@ -82,9 +75,8 @@ Shape long_softmax_rows(const Graph& graph, const ValueTable<Estimate>& estimate
       continue;
     const int64_t length = terms->tensor().numel() / node.output()->tensor().numel();
     if (length > longest_swept_row &&
-        (terms->node()->is(Pointwise::exp) || terms->node()->is(Pointwise::exp2)) &&
-        std::ranges::count(lengths, length) == 0)
-      lengths.push_back(length);
+        (terms->node()->is(Pointwise::exp) || terms->node()->is(Pointwise::exp2)))
+      slot_for(lengths, length);
   }
   return lengths;
 }
@@ -142,9 +134,12 @@ bool is_worth_recomputing(const SsaValue* value, const Estimate& estimate) {
   if (value->tensor().dtype == DType::boolean && estimate.leaves == 1 &&
       is_integer(estimate.leaf[0]->tensor().dtype) && estimate.cost <= most_cost_often)
     return true;
-  return !is_sweep(value->prim()) && estimate.cost <= most_cost_twice &&
-         estimate.leaves <= Estimate::most_leaves &&
-         estimate.bytes_read(value->tensor().numel()) <= 2 * value->tensor().bytes() * 9 / 8;
+  if (is_sweep(value->prim()) || estimate.cost > most_cost_twice || estimate.leaves > Estimate::most_leaves)
+    return false;
+  int64_t bytes_read = 0;
+  for (const SsaValue* leaf : std::span(estimate.leaf).first(estimate.leaves))
+    bytes_read += std::min(leaf->tensor().numel(), value->tensor().numel()) * size_of(leaf->tensor().dtype);
+  return bytes_read <= 2 * value->tensor().bytes() * 9 / 8;
 }
 
 Shape frame_of(const TensorType& type) {

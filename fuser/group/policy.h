@@ -19,9 +19,6 @@ struct Estimate {
   size_t leaves = 0;  ///< Up to most_leaves + 1, which stands for more.
   std::array<const SsaValue*, most_leaves> leaf{};
   const Node* reduction = nullptr;  ///< One of the reductions among the leaves.
-
-  /// The bytes that computing `elements` of the value would read.
-  int64_t bytes_read(int64_t elements) const;
 };
 
 /// The estimate for each tensor of a lowered graph.

@@ -27,6 +27,10 @@ uint64_t Space::axes(Role role) const {
   return set;
 }
 
+void Space::set_roles(uint64_t axes, Role role) {
+  for (; axes; axes &= axes - 1) roles_[std::countr_zero(axes)] = role;
+}
+
 int64_t Space::points(uint64_t axes) const {
   int64_t count = 1;
   for (size_t a = 0; a < sizes_.size(); ++a)

@@ -33,9 +33,9 @@ class Space {
  public:
   const Shape& sizes() const { return sizes_; }
   Role role(size_t axis) const { return roles_[axis]; }
-  void set_role(size_t axis, Role role) { roles_[axis] = role; }
   /// The axes of one role, as bits.
   uint64_t axes(Role role) const;
+  void set_roles(uint64_t axes, Role role);
   /// The number of points that a set of axes spans.
   int64_t points(uint64_t axes) const;
 

@@ -149,7 +149,6 @@ class PackedWeight {
 
   /// Plans for other input sizes share a copy that is still in use.
   static std::shared_ptr<const PackedWeight> of(const Source& source, const Format& wanted) {
-    if (source.seal == 0) return std::make_shared<const PackedWeight>(source, wanted);
     static Mutex mutex;
     static std::vector<std::weak_ptr<const PackedWeight>> in_use;
     const std::scoped_lock lock(mutex);
@@ -161,10 +160,10 @@ class PackedWeight {
     return packed;
   }
 
-  /// Whether packing `source` is certain to give these bytes.
+  /// Whether packing `source`, which has a seal, is certain to give these bytes.
   bool stands_for(const Source& source, const Format& wanted) const {
-    return seal_ != 0 && seal_ == source.seal && origin_ == source.data && from_ == source.format &&
-           to_ == wanted && scale_.size() == source.scale.size() &&
+    return seal_ == source.seal && origin_ == source.data && from_ == source.format && to_ == wanted &&
+           scale_.size() == source.scale.size() &&
            std::memcmp(scale_.data(), source.scale.data(), source.scale.size_bytes()) == 0;
   }
 
@@ -243,7 +242,7 @@ class ConvolutionLauncher final : public Launcher {
   }
 
   std::shared_ptr<const PackedWeight> packed(const PackedWeight::Source& source, const Format& wanted) {
-    if (source.seal == 0) return PackedWeight::of(source, wanted);
+    if (source.seal == 0) return std::make_shared<const PackedWeight>(source, wanted);
     const std::scoped_lock lock(mutex_);
     if (!packed_ || !packed_->stands_for(source, wanted)) packed_ = PackedWeight::of(source, wanted);
     return packed_;

@@ -27,8 +27,8 @@ class CpuDevice final : public Device {
   bool is_host() const override { return true; }
   const Machine& machine() const override { return cpu_machine; }
 
-  void* allocate(size_t bytes) override { return allocator_.allocate(bytes); }
-  void release(void* memory, size_t bytes) noexcept override { allocator_.release(memory, bytes); }
+  void* allocate(size_t bytes) override { return allocator.allocate(bytes); }
+  void release(void* memory, size_t bytes) noexcept override { allocator.release(memory, bytes); }
 
   void upload(void* memory, const void* host, size_t bytes) override { copy(memory, host, bytes); }
   void download(void* host, const void* memory, size_t bytes) override { copy(host, memory, bytes); }
@@ -39,7 +39,7 @@ class CpuDevice final : public Device {
   std::vector<std::shared_ptr<Launcher>> compile_all(std::span<const Kernel* const> kernels) override {
     std::vector<std::shared_ptr<Launcher>> launchers;
     for (auto& [launch, code] : jit_compile(kernels, host_processor()))
-      launchers.push_back(make_launcher(std::move(launch), std::move(code), allocator_));
+      launchers.push_back(make_launcher(std::move(launch), std::move(code), allocator));
     return launchers;
   }
   int64_t compilations() const override { return cache_statistics().compilations; }
@@ -52,17 +52,14 @@ class CpuDevice final : public Device {
     cpu::multiply(product, a, b, c);
   }
 
-  void empty_pool() { allocator_.empty_cache(); }
+  Allocator allocator;
 
  private:
-  CpuDevice() = default;
-
   static void copy(void* to, const void* from, size_t bytes) {
     if (bytes != 0) std::memcpy(to, from, bytes);
   }
 
   std::string name_ = "cpu";
-  Allocator allocator_;
 };
 
 // Made before there are threads, so that no fork meets it half made.
@@ -70,7 +67,7 @@ class CpuDevice final : public Device {
 
 }  // namespace
 
-void empty_pool() { CpuDevice::instance().empty_pool(); }
+void empty_pool() { CpuDevice::instance().allocator.empty_cache(); }
 
 std::vector<Component> components() {
   return {llvm::component(), onednn_component(), isa_component(), threads_component()};

@@ -43,7 +43,7 @@ class CpuLauncher final : public Launcher {
         whole_pieces_(static_cast<int64_t>(std::min(launch_.cycles / cycles_per_piece, 1e6))) {
     for (size_t axis = launch_.cuts.size(); axis-- > 0;) {
       const Cut& cut = launch_.cuts[axis];
-      cells_[axis] = cells_[axis + 1] * ((cut.size + cut.grain - 1) / cut.grain);
+      cells_[axis] = cells_[axis + 1] * ceil_div(cut.size, cut.grain);
     }
   }
 

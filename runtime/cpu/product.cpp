@@ -23,19 +23,13 @@ struct OneDnn {
     int major, minor, patch;
   };
 
-  OneDnn() : library("BRAZE_ONEDNN", {BRAZE_ONEDNN_PATH, "libdnnl.so.3", "libdnnl.so.2", "libdnnl.so"}) {
-    if (!library.found()) return;
-    sgemm = reinterpret_cast<decltype(sgemm)>(library.find("dnnl_sgemm"));
-    version = reinterpret_cast<decltype(version)>(library.find("dnnl_version"));
-  }
-
   bool usable() const { return sgemm && version; }
 
-  SharedLibrary library;
+  SharedLibrary library{"BRAZE_ONEDNN", {BRAZE_ONEDNN_PATH, "libdnnl.so.3", "libdnnl.so.2", "libdnnl.so"}};
   int (*sgemm)(char transpose_a, char transpose_b, int64_t m, int64_t n, int64_t k, float alpha,
                const float* a, int64_t lda, const float* b, int64_t ldb, float beta, float* c,
-               int64_t ldc) = nullptr;
-  const Version* (*version)() = nullptr;
+               int64_t ldc) = SharedLibrary::Symbol{library.find("dnnl_sgemm")};
+  const Version* (*version)() = SharedLibrary::Symbol{library.find("dnnl_version")};
 };
 
 const OneDnn& onednn() {

@@ -37,11 +37,6 @@ void PrimaryContext::require() const {
   driver_.check(status, "cuCtxGetId");
 }
 
-ContextScope PrimaryContext::enter() const {
-  require();
-  return {driver_, handle_};
-}
-
 bool PrimaryContext::close() noexcept {
   const bool was_usable = is_usable();
   is_closed_ = true;

@@ -26,8 +26,6 @@ class PrimaryContext {
   bool is_closed() const { return is_closed_; }
   /// Throws an Error that says why, unless the context is usable.
   void require() const;
-  /// Requires the context, and makes it current until the result is destroyed.
-  [[nodiscard]] ContextScope enter() const;
 
   /// Refuses all later use, for the process's exit. Returns whether it was usable.
   bool close() noexcept;

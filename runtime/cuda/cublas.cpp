@@ -69,9 +69,9 @@ class Cublas {
 
   void multiply(const ProductQueue& queue, const Product& product, const void* a, const void* b, void* c);
 
-  const std::string& path() const { return library_.path(); }
-  /// Why cuBLAS cannot be used, and what to do; empty if it can.
-  const std::string& problem() const { return problem_; }
+  Component component() const {
+    return {"cuBLAS", problem_.empty(), problem_.empty() ? library_.path() : problem_};
+  }
 
  private:
   template <Toolkit Newest>
@@ -94,7 +94,7 @@ class Cublas {
   static constexpr size_t library_bytes = size_t{640} << 20;  ///< With cuBLASLt, which it loads.
   SharedLibrary library_;
   void (*exit_handler_)();
-  std::string problem_;
+  std::string problem_;  ///< Why cuBLAS cannot be used, and what to do; empty if it can.
   Mutex mutex_;
   /// One for each GPU, or null after its release. With a workspace for each stream, results still repeat.
   std::map<Gpu*, Handle> handles_;
@@ -126,8 +126,7 @@ Handle Cublas::handle_for(Gpu& gpu) {
   if (result == Result::not_initialized)
     fail(
         "cuBLAS ({}) could not start. The driver supports CUDA {}, and the GPU is sm_{}: if cuBLAS is too "
-        "new for "
-        "either, or memory is short, set BRAZE_CUBLAS to an older libcublas, or free some",
+        "new for either, or memory is short, set BRAZE_CUBLAS to an older libcublas, or free some",
         library_.path(), gpu.driver().version(), gpu.capability());
   check(result, "cublasCreate");
   // Registered now, this runs before cuBLAS's own exit handlers, and before the context is released.
@@ -206,9 +205,6 @@ void multiply(const ProductQueue& queue, const Product& product, const void* a, 
   Cublas::probe(newest_for_gpu(queue.gpu.capability())).multiply(queue, product, a, b, c);
 }
 
-Component cublas_component(Toolkit newest) {
-  const Cublas& cublas = Cublas::probe(newest);
-  return {"cuBLAS", cublas.problem().empty(), cublas.problem().empty() ? cublas.path() : cublas.problem()};
-}
+Component cublas_component(Toolkit newest) { return Cublas::probe(newest).component(); }
 
 }  // namespace braze::detail::cuda

@@ -32,9 +32,6 @@ CudaCode compile_for(const std::string& source, const std::string& arch);
 
 bool nvrtc_available();
 
-/// The architectures that NVRTC knows, in ascending order: 75, 80, ... Throws an Error without NVRTC.
-std::vector<int> architectures();
-
 /// Opens the first GPU's NVRTC and has it load what it needs, so that the next compilation costs what later
 /// ones do. Throws an Error without NVRTC.
 void load_compiler();

@@ -24,7 +24,11 @@ class Gpu {
   /// 90 for compute capability 9.0.
   int capability() const { return capability_; }
   const PrimaryContext& context() const { return context_; }
-  [[nodiscard]] ContextScope enter() const { return context_.enter(); }
+  /// Requires the context, and makes it current until the result is destroyed.
+  [[nodiscard]] ContextScope enter() const {
+    context_.require();
+    return {driver_, context_.handle()};
+  }
 
   Allocator& allocator() { return allocator_; }
   Modules& modules() { return modules_; }

@@ -23,19 +23,7 @@ bool is_refusal(Status status) {
 
 }  // namespace
 
-/// What NVRTC made of one source, as the disk cache holds it: the PTX, a zero byte, and any cubin.
-struct Modules::Binary {
-  std::string bytes;
-
-  const char* ptx() const { return bytes.c_str(); }
-  std::string_view cubin() const { return std::string_view(bytes).substr(bytes.find('\0') + 1); }
-};
-
-Modules::Modules(Gpu& gpu)
-    : gpu_(gpu),
-      driver_(gpu.driver()),
-      capability_(gpu.capability()),
-      toolkit_(newest_for_gpu(capability_)) {}
+Modules::Modules(Gpu& gpu) : gpu_(gpu), driver_(gpu.driver()), toolkit_(newest_for_gpu(gpu.capability())) {}
 
 std::vector<std::shared_ptr<const Modules::Loaded>> Modules::functions(
     std::span<const Kernel* const> kernels) {
@@ -47,7 +35,7 @@ std::vector<std::shared_ptr<const Modules::Loaded>> Modules::functions(
 
 Modules::Loaded Modules::load(const Key& key) {
   Source source = print(key);
-  const std::shared_ptr<const Binary> binary = binary_of(std::exchange(source.text, {}));
+  const std::shared_ptr<const std::string> binary = binary_of(std::exchange(source.text, {}));
   const ContextScope scope = gpu_.enter();
   const RelaxedCapture relaxed(driver_);
   ModuleHandle module = load_image(*binary);
@@ -82,40 +70,40 @@ void Modules::unload_retired(size_t count) {
 /// The GPU's own, or else the newest before it, whose PTX the driver can translate.
 int Modules::architecture() const {
   const std::vector<int> known = architectures(toolkit_);
-  const auto newer = std::upper_bound(known.begin(), known.end(), capability_);
+  const auto newer = std::upper_bound(known.begin(), known.end(), gpu_.capability());
   if (newer == known.begin())
     fail(
         "this GPU is sm_{}, and NVRTC {} only compiles for sm_{} and newer. Set BRAZE_NVRTC to the libnvrtc "
         "of an older CUDA",
-        capability_, nvrtc_version(toolkit_), known.front());
+        gpu_.capability(), nvrtc_version(toolkit_), known.front());
   return *std::prev(newer);
 }
 
-std::shared_ptr<const Modules::Binary> Modules::binary_of(const std::string& source) {
-  static auto& binaries = *new KernelCache<std::string, Binary>;  // Usable by exit handlers.
+std::shared_ptr<const std::string> Modules::binary_of(const std::string& source) {
+  static auto& binaries = *new KernelCache<std::string, std::string>;  // Usable by exit handlers.
   const int target = architecture();
   // Once the driver refuses cubins, none is made. The keys stay the same, so that a new process finds the
   // PTX.
   const std::string key =
-      fmt::format("{} {} {}\n{}", static_cast<int>(toolkit_), target, target == capability_, source);
+      fmt::format("{} {} {}\n{}", static_cast<int>(toolkit_), target, target == gpu_.capability(), source);
   const auto make = [&](const std::string&) {
-    const std::string arch = fmt::format("{}_{}", target == capability_ ? "sm" : "compute", target);
-    return Binary{disk_cache::fetch(nvrtc_identity(toolkit_, arch) + source, [&] {
+    const std::string arch = fmt::format("{}_{}", target == gpu_.capability() ? "sm" : "compute", target);
+    return disk_cache::fetch(nvrtc_identity(toolkit_, arch) + source, [&] {
       const CudaCode compiled =
           compile_for(toolkit_, source, refuses_cubins_ ? fmt::format("compute_{}", target) : arch);
       ++cache_counters().compilations;
       return compiled.ptx + '\0' + compiled.cubin;
-    })};
+    });
   };
   return binaries.get({key}, 1, make).front();
 }
 
-ModuleHandle Modules::load_image(const Binary& binary) {
+ModuleHandle Modules::load_image(const std::string& binary) {
   ModuleHandle module = nullptr;
-  if (!refuses_cubins_ && !binary.cubin().empty()) {
-    const std::string aligned(binary.cubin());
+  const std::string cubin = binary.substr(binary.find('\0') + 1);  // A copy, so that it is aligned.
+  if (!refuses_cubins_ && !cubin.empty()) {
     const Status status = gpu_.with_room(
-        [&] { return driver_.cuModuleLoadDataEx(&module, aligned.data(), 0, nullptr, nullptr); });
+        [&] { return driver_.cuModuleLoadDataEx(&module, cubin.data(), 0, nullptr, nullptr); });
     if (!is_refusal(status)) {
       driver_.check(status, "cuModuleLoadDataEx");
       return module;
@@ -127,7 +115,7 @@ ModuleHandle Modules::load_image(const Binary& binary) {
   std::array options = {JitOption::error_log_buffer, JitOption::error_log_buffer_size};
   const Status status = gpu_.with_room([&] {
     std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
-    return driver_.cuModuleLoadDataEx(&module, binary.ptx(), options.size(), options.data(), values.data());
+    return driver_.cuModuleLoadDataEx(&module, binary.c_str(), options.size(), options.data(), values.data());
   });
   if (status == Status::unsupported_ptx_version)
     fail(
@@ -138,7 +126,7 @@ ModuleHandle Modules::load_image(const Binary& binary) {
     fail(
         "this GPU (sm_{}) needs the driver to compile PTX, which failed with {}. Install the whole driver "
         "and unset CUDA_DISABLE_PTX_JIT, or set BRAZE_NVRTC to a libnvrtc that suits the GPU and the driver",
-        capability_, driver_.describe(status));
+        gpu_.capability(), driver_.describe(status));
   if (status != Status::success)
     fail("cuModuleLoadDataEx failed: {}{}{}", driver_.describe(status), log[0] ? "\n" : "", log.data());
   return module;

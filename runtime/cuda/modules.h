@@ -36,16 +36,14 @@ class Modules {
   void shut_down() noexcept;
 
  private:
-  struct Binary;
-
-  std::shared_ptr<const Binary> binary_of(const std::string& source);
+  /// What NVRTC makes of a source, as the disk cache holds it: the PTX, a zero byte, and any cubin.
+  std::shared_ptr<const std::string> binary_of(const std::string& source);
   Loaded load(const Key& key);
-  ModuleHandle load_image(const Binary& binary);
+  ModuleHandle load_image(const std::string& binary);
   int architecture() const;
 
   Gpu& gpu_;
   const Driver& driver_;
-  int capability_;
   Toolkit toolkit_;
   std::atomic<bool> refuses_cubins_ = false;
 

@@ -38,12 +38,6 @@ class Nvrtc {
   std::vector<int> architectures;
 
  private:
-  /// A pair of functions that give the size of some output, and then the output.
-  struct Output {
-    Result (*size)(ProgramHandle, size_t*) = nullptr;
-    Result (*get)(ProgramHandle, char*) = nullptr;
-  };
-
   template <Toolkit Newest>
   static const Nvrtc& instance() {
     static const Nvrtc& nvrtc = *new Nvrtc(Newest);  // Usable by exit handlers.
@@ -63,11 +57,12 @@ class Nvrtc {
   void check(Result result, const char* call) const {
     if (result != Result::success) fail("{} failed: {}", call, nvrtcGetErrorString(result));
   }
-  std::string fetch(ProgramHandle program, const Output& output, const char* what) const {
+  std::string fetch(ProgramHandle program, Result (*get_size)(ProgramHandle, size_t*),
+                    Result (*get)(ProgramHandle, char*), const char* what) const {
     size_t size = 0;
-    check(output.size(program, &size), what);
+    check(get_size(program, &size), what);
     std::string bytes(size, '\0');
-    if (size > 0) check(output.get(program, bytes.data()), what);
+    if (size > 0) check(get(program, bytes.data()), what);
     return bytes;
   }
   std::string builtins_name() const { return "libnvrtc-builtins.so." + version(); }
@@ -139,7 +134,7 @@ CudaCode Nvrtc::compile(const std::string& source, const std::string& arch) cons
   const std::unique_ptr<ProgramHandle, Result (*)(ProgramHandle*)> owner(&program, nvrtcDestroyProgram);
   const Result result = nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
   CudaCode compiled;
-  read_log(fetch(program, {nvrtcGetProgramLogSize, nvrtcGetProgramLog}, "nvrtcGetProgramLog").c_str(),
+  read_log(fetch(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog, "nvrtcGetProgramLog").c_str(),
            compiled);
   if (result == Result::builtin_operation_failure)
     fail("NVRTC ({}) cannot load {}. Put that file, which is shipped with it, in the same folder",
@@ -148,8 +143,8 @@ CudaCode Nvrtc::compile(const std::string& source, const std::string& arch) cons
     fail("NVRTC {} cannot compile for {}; it knows sm_{} to sm_{}: {}", version(), arch,
          architectures.front(), architectures.back(), compiled.log);
   if (result != Result::success) fail("NVRTC failed with {}:\n{}", nvrtcGetErrorString(result), compiled.log);
-  compiled.ptx = fetch(program, {nvrtcGetPTXSize, nvrtcGetPTX}, "nvrtcGetPTX").c_str();
-  if (real) compiled.cubin = fetch(program, {nvrtcGetCUBINSize, nvrtcGetCUBIN}, "nvrtcGetCUBIN");
+  compiled.ptx = fetch(program, nvrtcGetPTXSize, nvrtcGetPTX, "nvrtcGetPTX").c_str();
+  if (real) compiled.cubin = fetch(program, nvrtcGetCUBINSize, nvrtcGetCUBIN, "nvrtcGetCUBIN");
   return compiled;
 }
 
@@ -169,8 +164,6 @@ CudaCode compile_for(const std::string& source, const std::string& arch) {
 bool nvrtc_available() { return Nvrtc::probe(Toolkit::cuda13).problem.empty(); }
 
 std::vector<int> architectures(Toolkit newest) { return Nvrtc::get(newest).architectures; }
-
-std::vector<int> architectures() { return architectures(Toolkit::cuda13); }
 
 std::string nvrtc_version(Toolkit newest) { return Nvrtc::get(newest).version(); }
 

@@ -35,6 +35,7 @@ Component nvrtc_component(Toolkit newest);
 std::string nvrtc_version(Toolkit newest);
 /// NVRTC's build and its options: all that compile_for depends on beside the source.
 std::string nvrtc_identity(Toolkit newest, const std::string& arch);
+/// In ascending order: 75, 80, ...
 std::vector<int> architectures(Toolkit newest);
 CudaCode compile_for(Toolkit newest, const std::string& source, const std::string& arch);
 

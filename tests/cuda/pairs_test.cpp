@@ -179,7 +179,7 @@ TEST_CASE("any mix of ops gives the same bits in pairs", "[pairs]") {
 TEST_CASE("pairs compile without warnings with and without their instructions", "[printer]") {
   if (lacks_nvrtc()) return;
   for (const DType half : {DType::bf16, DType::f16})
-    for (const int arch : {75, 80, architectures().back()})
+    for (const int arch : {75, 80, architectures(Toolkit::cuda13).back()})
       CHECK(compile_for(source(every_half_op(half, 64)), fmt::format("sm_{}", arch)).log == "");
 }
 

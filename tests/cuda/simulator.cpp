@@ -11,7 +11,7 @@ bool lacks_gpu() { return lacks_nvrtc() || skipped(device_count() == 0, "a GPU o
 bool lacks_simulator() { return lacks_gpu() || skipped(!SIMULATOR(gpusimSet), "the simulator"); }
 
 std::vector<std::string> checked_architectures() {
-  return {"sm_75", "sm_90", fmt::format("sm_{}", architectures().back())};
+  return {"sm_75", "sm_90", fmt::format("sm_{}", architectures(Toolkit::cuda13).back())};
 }
 
 void* driver_symbol(const char* name) {

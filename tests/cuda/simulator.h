@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/cuda/cuda.h"
+#include "runtime/cuda/toolkit.h"
 #include "tests/gpusim/gpusim.h"
 #include "tests/support/sketch.h"
 #include "tests/support/skip.h"
