@@ -35,7 +35,8 @@ std::unique_ptr<Archive> read_archive(const std::shared_ptr<torch::Zip>& zip) {
   std::unique_ptr<Archive> archive = is_export ? torch::read_export(zip) : torch::read_script(zip);
   archive->name = zip->name();
   archive->is_exported = is_export;
-  archive->extra_files.merge(zip->extra_files());
+  for (const std::string& entry : zip->list("extra/"))
+    archive->extra_files.emplace(entry.substr(entry.find('/') + 1), zip->text(entry));
   return archive;
 }
 
@@ -47,12 +48,6 @@ std::string head_of(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   head.resize(file.read(head.data(), std::ssize(head)).gcount());
   return head;
-}
-
-[[noreturn]] void refuse_other_contents(const std::string& path, std::string_view head) {
-  if (head.starts_with(lfs_pointer))
-    fail_at(in_file(path), "this is a Git LFS pointer, not the model itself; fetch that with git lfs pull");
-  fail_at(in_file(path), "the archive is corrupt, or is not one: it does not start with a zip header");
 }
 
 }  // namespace
@@ -132,7 +127,10 @@ bool is_archive_file(const std::string& path) {
 std::unique_ptr<Archive> open_archive(const std::string& path) {
   const std::string head = head_of(path);
   if (head.starts_with(bare_pickle)) refuse_checkpoint(in_file(path));
-  if (!head.empty() && !is_archive(head)) refuse_other_contents(path, head);
+  if (head.starts_with(lfs_pointer))
+    fail_at(in_file(path), "this is a Git LFS pointer, not the model itself; fetch that with git lfs pull");
+  if (!head.empty() && !is_archive(head))
+    fail_at(in_file(path), "the archive is corrupt, or is not one: it does not start with a zip header");
   return read_archive(torch::Zip::open(path));
 }
 

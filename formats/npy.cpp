@@ -90,11 +90,6 @@ std::optional<DType> find_dtype(std::string_view descr) {
   return all_dtypes[known - type_codes.begin()];
 }
 
-DType dtype_of(std::string_view descr) {
-  if (const std::optional<DType> dtype = find_dtype(descr)) return *dtype;
-  fail("the dtype '{:.40}' is not supported; use bool, uint8, int8 to int64, or float16 to float64", descr);
-}
-
 void swap_bytes(HostTensor& tensor) {
   const int size = size_of(tensor.dtype());
   std::byte* const end = tensor.data() + tensor.type().bytes();
@@ -116,7 +111,11 @@ bool is_npy(std::string_view bytes) { return bytes.starts_with(npy_magic); }
 HostTensor parse_npy(std::string_view bytes, const std::string& name) {
   return located_at(in_file(name), [&] {
     const Header header = parse_header(take_header(bytes));
-    HostTensor tensor = tensor_from_bytes(dtype_of(*header.descr), *header.shape, bytes);
+    const std::optional<DType> dtype = find_dtype(*header.descr);
+    if (!dtype)
+      fail("the dtype '{:.40}' is not supported; use bool, uint8, int8 to int64, or float16 to float64",
+           *header.descr);
+    HostTensor tensor = tensor_from_bytes(*dtype, *header.shape, bytes);
     if (header.descr->starts_with('>')) swap_bytes(tensor);
     return *header.fortran_order ? from_fortran_order(tensor) : tensor;
   });

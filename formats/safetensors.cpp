@@ -94,9 +94,7 @@ Safetensors parse(std::string_view bytes) {
         if (note->is_string()) file.metadata.emplace(note.key(), note->get<std::string>());
     }
   }
-  std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
-    return std::tie(a.begin, a.end) < std::tie(b.begin, b.end);
-  });
+  std::ranges::sort(entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
   int64_t used = 0;
   for (const Entry& entry : entries) {
     if (entry.end > static_cast<int64_t>(bytes.size()))

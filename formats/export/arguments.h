@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/export/values.h"
+#include "formats/export/schema.h"
 #include "formats/torch/python.h"
 
 namespace braze::detail::torch {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "formats/export/arguments.h"
-#include "formats/export/size_formulas.h"
+#include "formats/torch/emitter.h"
 
 namespace braze::detail::torch {
 
@@ -34,12 +34,15 @@ class SizeChecks {
 
   std::optional<Term> symbol(const Expression& expression) const;
   bool has_symbols_of(const Expression& formula) const;
-  void check_dependent(const Dependent& dependent);
   void check_range(const Size& size, const Json& range);
 
   Emitter& emitter_;
   std::map<std::string, Size> symbols_;
   std::vector<Dependent> dependents_;
 };
+
+/// The op for an operator, or for a function of Python, `operator`, `math`, `torch` or sympy, on numbers.
+/// Empty if unknown.
+std::string size_op(std::string_view name);
 
 }  // namespace braze::detail::torch

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "formats/export/checks.h"
-#include "formats/export/nodes.h"
 #include "formats/torch/readers.h"
 #include "ir/base/limits.h"
 #include "ir/base/located.h"
@@ -15,8 +14,6 @@ namespace braze::detail::torch {
 namespace {
 
 using Scope = std::map<std::string, Term>;
-
-const std::string& text(const Json& json) { return json.get_ref<const std::string&>(); }
 
 /// JSON has no numbers for these.
 double real(const Json& json) {
@@ -133,8 +130,9 @@ class Converter {
     input.type = example.type;
     method_.defaults.back() = example.constant;
     const std::string pattern = input.name + " is {}, but the program was exported for {}";
+    const Term message = emitter_.op("aten::format", {Datum(pattern), &input, example});
     emitter_.require(emitter_.op(example.is_none() ? "aten::__is__" : "aten::eq", {&input, example}),
-                     emitter_.op("aten::format", {Datum(pattern), &input, example}));
+                     message);
   }
 
   SsaValue* member(const std::string& name) {
@@ -226,9 +224,8 @@ class Converter {
 
   /// Gives the graph's outputs.
   std::vector<Term> convert_nodes(const Json& graph, Scope& scope) {
-    for (const Json& node : array(graph.at("nodes"))) {
+    for (const Json& node : array(graph.at("nodes")))
       located_at(emitter_.location, [&] { convert_node(graph, node, scope); });
-    }
     std::vector<Term> outputs;
     for (const Json& output : array(graph.at("outputs"))) outputs.push_back(convert(output, scope));
     return outputs;

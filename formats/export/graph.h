@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "formats/archive.h"
-#include "formats/export/values.h"
+#include "formats/export/schema.h"
 
 namespace braze::detail::torch {
 

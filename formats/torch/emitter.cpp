@@ -11,23 +11,14 @@ namespace {
 
 using Form = Term::Form;
 
-size_t count_parts(const Type& type) {
-  size_t count = 1;
-  for (const Type& element : type.elements) count += count_parts(element);
-  return count;
-}
-
-/// `x = (x, x)`, over and over, would otherwise take all the memory there is.
-Type bounded(Type type) {
+/// `x = (x, x)`, over and over, would otherwise take all the memory there is. Gives the number of parts.
+size_t check_parts(const Type& type, size_t depth = 0) {
   constexpr size_t most_parts = 4096, deepest = 32;
-  const auto too_deep = [](const auto& self, const Type& outer, size_t depth) -> bool {
-    return depth > deepest || std::ranges::any_of(outer.elements, [&](const Type& inner) {
-             return self(self, inner, depth + 1);
-           });
-  };
-  if (too_deep(too_deep, type, 0) || count_parts(type) > most_parts)
+  size_t count = 1;
+  for (const Type& element : type.elements) count += check_parts(element, depth + 1);
+  if (depth > deepest || count > most_parts)
     fail("a tuple or a list has a type of more than {} parts or {} levels", most_parts, deepest);
-  return type;
+  return count;
 }
 
 bool may_take(const Parameter& parameter, const Type& type) {
@@ -50,30 +41,23 @@ bool may_take(const Parameter& parameter, const Type& type) {
   }
 }
 
-/// Emits a parameter's default only if its row is chosen.
-struct Bound {
-  const Term* given = nullptr;
-  Datum fallback;
-};
-
-/// An argument for each of the row's parameters, if the call fits. A keyword that the row lacks may be None.
-std::optional<std::vector<Bound>> bind_to(const OpRow& row, const Call& call) {
+/// An argument for each of the row's parameters, or null for its default, if the call fits. A keyword that
+/// the row lacks may be None.
+std::optional<std::vector<const Term*>> bind_to(const OpRow& row, const Call& call) {
   const std::vector<Parameter>& parameters = row.parameters;
   if (row.variadic || call.positional.size() > parameters.size()) return std::nullopt;
-  std::vector<Bound> bound(parameters.size());
-  for (size_t i = 0; i < call.positional.size(); ++i) bound[i].given = &call.positional[i];
+  std::vector<const Term*> bound(parameters.size());
+  for (size_t i = 0; i < call.positional.size(); ++i) bound[i] = &call.positional[i];
   for (const auto& [name, term] : call.keywords) {
     const size_t position = std::ranges::find(parameters, name, &Parameter::name) - parameters.begin();
     if (position == parameters.size() && term.is_none()) continue;
-    if (position == parameters.size() || bound[position].given) return std::nullopt;
-    bound[position].given = &term;
+    if (position == parameters.size() || bound[position]) return std::nullopt;
+    bound[position] = &term;
   }
   for (size_t i = 0; i < bound.size(); ++i) {
     const Parameter& parameter = parameters[i];
-    if (bound[i].given ? !may_take(parameter, bound[i].given->type)
-                       : !parameter.fallback && !parameter.optional)
+    if (bound[i] ? !may_take(parameter, bound[i]->type) : !parameter.fallback && !parameter.optional)
       return std::nullopt;
-    bound[i].fallback = parameter.fallback.value_or(Datum());
   }
   return bound;
 }
@@ -139,7 +123,8 @@ Term Term::tuple(std::vector<Term> items) {
   Term term(Form::tuple, {});
   std::vector<Type> types;
   for (const Term& item : items) types.push_back(item.type);
-  term.type = bounded(Type::tuple_of(std::move(types)));
+  term.type = Type::tuple_of(std::move(types));
+  check_parts(term.type);
   term.items = std::move(items);
   return term;
 }
@@ -207,18 +192,18 @@ Term Emitter::literal(HostTensor tensor) {
 }
 
 Term Emitter::list(const std::vector<Term>& items, Type type) {
-  type = bounded(std::move(type));
+  if (type.kind != Kind::list) {
+    Type element = items.empty() || items[0].type.is_tensor() ? Kind::tensor : items[0].type;
+    for (const Term& item : items) element = unify(element, item.type);
+    type = Type::list_of(std::move(element));
+  }
+  check_parts(type);
   return node(kinds::list_construct, items)->add_output(std::move(type));
 }
 
-Term Emitter::list(const std::vector<Term>& items) {
-  Type element = items.empty() || items[0].type.is_tensor() ? Kind::tensor : items[0].type;
-  for (const Term& item : items) element = unify(element, item.type);
-  return list(items, Type::list_of(std::move(element)));
-}
-
 Term Emitter::map(const Term& sequence, Type type, const std::function<Term(const Term& index)>& item) {
-  Term result = list({}, std::move(type));
+  check_parts(type);
+  Term result = node(kinds::list_construct, {})->add_output(std::move(type));
   Node& loop = *node(kinds::loop, {op("aten::len", {sequence}), Scalar(true)});
   Block* const body = block = loop.add_block();
   op("aten::append", {result, item(body->add_input(Kind::integer))});
@@ -288,8 +273,8 @@ Term Emitter::emit(const std::string& kind, const Overload& overload, std::vecto
     const bool takes_list = row.parameters[0].accepts == Accepts::tensors;
     if (row.returns_list && takes_list)
       return map(result, result.type, [&](const Term& index) {
-        return unless_same(op("aten::__getitem__", {result, index}),
-                           op("aten::__getitem__", {given[0], index}));
+        const Term argument = op("aten::__getitem__", {given[0], index});
+        return unless_same(op("aten::__getitem__", {result, index}), argument);
       });
     if (!row.returns_list && row.results == 1) return unless_same(result, given[0]);
   }
@@ -320,10 +305,12 @@ Term Emitter::op(const std::string& kind, Call call, size_t results) {
     const auto bound = gives(*overload.row, results) ? bind_to(*overload.row, call) : std::nullopt;
     if (!bound) continue;
     std::vector<Term> arguments;
-    for (const auto& [given, fallback] : *bound)
+    for (const Term* given : *bound) {
+      const Datum fallback = overload.row->parameters[arguments.size()].fallback.value_or(Datum());
       arguments.push_back(given                    ? *given
                           : fallback.is_sequence() ? list({}, Type::list_of(Kind::integer))
                                                    : Term(fallback));
+    }
     if (destination) {
       overload.form = detail::Form::out;
       arguments.push_back(*destination);

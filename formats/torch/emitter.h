@@ -75,9 +75,8 @@ class Emitter {
   SsaValue* place(const Term& term);
   Node* node(std::string_view kind, const std::vector<Term>& inputs);
   Term literal(HostTensor tensor);
-  Term list(const std::vector<Term>& items, Type type);
-  /// The type of the elements is that of `items`.
-  Term list(const std::vector<Term>& items);
+  /// Unless `type` is a list's, the type of the elements is that of `items`.
+  Term list(const std::vector<Term>& items, Type type = {});
   /// A list of `type` with the `item` for each index below the length of `sequence`.
   Term map(const Term& sequence, Type type, const std::function<Term(const Term& index)>& item);
   /// The results of `arm` for the value of `condition`. Only that side runs.

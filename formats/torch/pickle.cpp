@@ -61,14 +61,16 @@ class Reader {
  public:
   Reader(std::string_view bytes, std::deque<Pickled>& objects) : bytes_(bytes), objects_(objects) {}
 
-  size_t position() const { return start_; }
-
-  const Pickled* run() {
-    while (true) {
-      start_ = next_;
-      const auto opcode = static_cast<Opcode>(take(1)[0]);
-      if (opcode == stop) return &top();
-      step(opcode);
+  const Pickled* run(const Location& where) {
+    try {
+      while (true) {
+        start_ = next_;
+        const auto opcode = static_cast<Opcode>(take(1)[0]);
+        if (opcode == stop) return &top();
+        step(opcode);
+      }
+    } catch (const Error& error) {
+      fail_at(where, "cannot read the pickle at byte {}: {}", start_, error.message());
     }
   }
 
@@ -232,13 +234,13 @@ const Pickled& expect(const Pickled& value, Pickled::Form form, size_t least_ite
   return value;
 }
 
-Pickle::Pickle(std::string_view bytes, const Location& where) {
-  Reader reader(bytes, objects_);
-  try {
-    root_ = reader.run();
-  } catch (const Error& error) {
-    fail_at(where, "cannot read the pickle at byte {}: {}", reader.position(), error.message());
-  }
+Pickle::Pickle(std::string_view bytes, const Location& where) : root_(Reader(bytes, objects_).run(where)) {}
+
+void PickleBudget::spend(int depth, size_t bytes) {
+  spent += 1 + static_cast<int64_t>(bytes / 64);
+  if (depth > limits::archive_nesting)
+    fail("it is nested more than {} deep, or contains itself", limits::archive_nesting);
+  if (spent > limits::pickled_objects) fail("there are more than {} values", limits::pickled_objects);
 }
 
 }  // namespace braze::detail::torch

@@ -50,4 +50,12 @@ class Pickle {
   const Pickled* root_;
 };
 
+/// Bounds a walk over a pickle's values, which may be shared or contain themselves.
+struct PickleBudget {
+  /// Counts a value that has `bytes` of text. Throws an Error past the limits.
+  void spend(int depth, size_t bytes);
+
+  int64_t spent = 0;
+};
+
 }  // namespace braze::detail::torch

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/base/limits.h"
 #include "ir/base/located.h"
 
 namespace braze::detail::torch {
@@ -56,33 +55,20 @@ bool is_pickled_dict(const Pickled& value) {
          (value.form == PickledAs::call && value.text == "collections.OrderedDict" && value.items.empty());
 }
 
-class SavedDictReader {
- public:
-  explicit SavedDictReader(Zip& zip) : zip_(zip) {}
-
-  void add(const std::string& name, const Pickled& value, int depth) {
-    if (depth > limits::archive_nesting)
-      fail("it is nested more than {} deep, or contains itself", limits::archive_nesting);
-    if ((spent_ += 1 + std::ssize(name) / 64) > limits::pickled_objects)
-      fail("there are more than {} values", limits::pickled_objects);
-    if (!is_pickled_dict(value)) {
-      tensors.emplace_back(name, is_pickled_tensor(value) ? read_pickled_tensor(value, zip_, "data", name)
-                                                          : PickledTensor{.problem = "not a tensor"});
-      return;
-    }
-    for (size_t i = 0; i < value.items.size(); i += 2) {
-      const Pickled& key = *value.items[i];
-      add(name + (depth == 0 ? "" : ".") + (key.form == PickledAs::number ? to_string(key.number) : key.text),
-          *value.items[i + 1], depth + 1);
-    }
+void add_saved(SavedDict& dict, Zip& zip, const std::string& name, const Pickled& value, int depth,
+               PickleBudget& budget) {
+  budget.spend(depth, name.size());
+  if (!is_pickled_dict(value)) {
+    dict.tensors.emplace_back(name, is_pickled_tensor(value) ? read_pickled_tensor(value, zip, "data", name)
+                                                             : PickledTensor{.problem = "not a tensor"});
+    return;
   }
-
-  std::vector<std::pair<std::string, PickledTensor>> tensors;
-
- private:
-  Zip& zip_;
-  int64_t spent_ = 0;
-};
+  for (size_t i = 0; i < value.items.size(); i += 2) {
+    const Pickled& key = *value.items[i];
+    const std::string step = key.form == PickledAs::number ? to_string(key.number) : key.text;
+    add_saved(dict, zip, name + (depth == 0 ? "" : ".") + step, *value.items[i + 1], depth + 1, budget);
+  }
+}
 
 }  // namespace
 
@@ -115,11 +101,12 @@ SavedDict read_saved_tensors(Zip& zip) {
   return located_at(where, [&] {
     if (!is_pickled_dict(pickle.root()) && !is_pickled_tensor(pickle.root()))
       fail("what was saved is neither a tensor nor a dict of them; of a model, save its state_dict()");
-    SavedDictReader reader(zip);
-    reader.add({}, pickle.root(), 0);
     const Pickled* attributes = pickle.root().state;
-    return SavedDict{std::move(reader.tensors),
-                     attributes && std::ranges::count(attributes->items, "_metadata", &Pickled::text) > 0};
+    SavedDict dict{.is_state_dict =
+                       attributes && std::ranges::count(attributes->items, "_metadata", &Pickled::text) > 0};
+    PickleBudget budget;
+    add_saved(dict, zip, {}, pickle.root(), 0, budget);
+    return dict;
   });
 }
 

@@ -47,13 +47,11 @@ std::string_view last_entry(std::string_view bytes) {
 
 }  // namespace
 
-void Zip::Discard::operator()(::zip* handle) const { zip_discard(handle); }
-
 std::shared_ptr<Zip> Zip::open(const std::string& path) {
   auto zip = std::make_shared<Zip>();
   zip->name_ = path;
   int code = 0;
-  zip->handle_.reset(zip_open(path.c_str(), ZIP_RDONLY, &code));
+  zip->handle_ = {zip_open(path.c_str(), ZIP_RDONLY, &code), zip_discard};
   if (!zip->handle_) {
     ZipError failure(code);
     refuse(path, read_file(path), failure);
@@ -69,7 +67,7 @@ std::shared_ptr<Zip> Zip::parse(std::string bytes, const std::string& name) {
   zip->bytes_ = std::move(bytes);
   ZipError failure;
   zip_source_t* source = zip_source_buffer_create(zip->bytes_.data(), zip->bytes_.size(), 0, &failure.error);
-  if (source) zip->handle_.reset(zip_open_from_source(source, ZIP_RDONLY, &failure.error));
+  if (source) zip->handle_ = {zip_open_from_source(source, ZIP_RDONLY, &failure.error), zip_discard};
   if (!zip->handle_) {
     zip_source_free(source);
     refuse(name, zip->bytes_, failure);
@@ -154,13 +152,6 @@ std::shared_ptr<const Blob> Zip::blob(const std::string& entry) {
   auto blob = std::make_shared<const Blob>(Blob{found.bytes, read});
   found.blob = blob;
   return blob;
-}
-
-std::map<std::string, std::string> Zip::extra_files() {
-  const std::string folder = "extra/";
-  std::map<std::string, std::string> files;
-  for (const std::string& entry : list(folder)) files[entry.substr(folder.size())] = text(entry);
-  return files;
 }
 
 std::string encode_zip(const std::map<std::string, std::string>& entries) {

@@ -35,8 +35,6 @@ class Zip : public std::enable_shared_from_this<Zip> {
   std::string text(const std::string& entry);
   /// The same entry always gives the same Blob.
   std::shared_ptr<const Blob> blob(const std::string& entry);
-  /// The entries of the folder `extra`.
-  std::map<std::string, std::string> extra_files();
 
  private:
   struct Entry {
@@ -44,16 +42,13 @@ class Zip : public std::enable_shared_from_this<Zip> {
     bool has_checksum;
     std::weak_ptr<const Blob> blob;
   };
-  struct Discard {
-    void operator()(::zip* handle) const;
-  };
 
   void index(uint64_t file_bytes);
   Entry& find(const std::string& entry);
   void stream(const std::string& entry, const Blob::Sink& sink);
 
   std::string name_, bytes_;
-  std::unique_ptr<::zip, Discard> handle_;
+  std::unique_ptr<::zip, void (*)(::zip*)> handle_{nullptr, nullptr};
   std::map<std::string, Entry> entries_;
   bool is_npz_ = true;
   Mutex reading_;

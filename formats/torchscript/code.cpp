@@ -6,13 +6,6 @@
 #include "ir/base/limits.h"
 
 namespace braze::detail::torch {
-namespace {
-
-bool is_string(const Expression& expression, std::string_view text) {
-  return expression.value.kind() == Kind::string && expression.value.string() == text;
-}
-
-}  // namespace
 
 bool Definition::derives_from(std::string_view base) const { return statement->value.text == base; }
 
@@ -33,8 +26,9 @@ Definition Definition::field(std::string_view name) const {
 
 bool Definition::lists(std::string_view declaration, std::string_view name) const {
   const Definition list = field(declaration);
-  return list && std::ranges::any_of(list.statement->value.parts,
-                                     [&](const Expression& item) { return is_string(item, name); });
+  return list && std::ranges::any_of(list.statement->value.parts, [&](const Expression& item) {
+           return item.value.kind() == Kind::string && item.value.string() == name;
+         });
 }
 
 Definition Code::find(const std::string& name) {

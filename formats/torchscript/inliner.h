@@ -21,7 +21,7 @@ struct Script {
 
 /// Turns one method into a graph by following its code. Objects, tuples and constants are followed here, so
 /// that calls are inlined and branches on constants are taken; attributes are treated as variables are.
-/// Statements are in inliner.cpp, and expressions in inliner_expressions.cpp.
+/// Statements are in inliner.cpp, expressions in inliner_expressions.cpp, and old ops in upgraders.cpp.
 class Inliner {
  public:
   explicit Inliner(Script& script) : script_(script), objects_(script.objects) {}
@@ -80,6 +80,7 @@ class Inliner {
   std::optional<Term> special_form(const Expression& expression);
   Term call_global(const std::string& name, Call arguments, size_t results);
   Term call_op(const std::string& kind, Call arguments, size_t results);
+  void upgrade_call(const std::string& kind, Call& call);
   Term call_method(const Term& owner, const std::string& name, Call arguments);
   Term call_function(const Definition& function, Call arguments);
   Term to_list(const Term& tensor, const Type& type);

@@ -4,7 +4,6 @@
 #include "formats/torch/readers.h"
 #include "formats/torch/static_types.h"
 #include "formats/torchscript/inliner.h"
-#include "formats/torchscript/upgraders.h"
 #include "ir/ops/inner_gradients.h"
 
 namespace braze::detail::torch {
@@ -45,6 +44,10 @@ std::optional<bool> is_none(const Term& term) {
   if (term.form != Form::value && term.form != Form::unsupported) return term.is_none();
   if (term.type.kind == Kind::optional || term.type.kind == Kind::unknown) return std::nullopt;
   return term.type.kind == Kind::none;
+}
+
+bool holds_tensor(const Datum& value) {
+  return value.is_tensor() || (value.is_sequence() && std::ranges::any_of(value.items(), holds_tensor));
 }
 
 bool gives_new_tensors(const Node& node) {
@@ -117,7 +120,7 @@ Term Inliner::saved(const Field& field) {
     std::vector<Term> items;
     for (const int parameter : field.parameters)
       items.push_back(saved({.type = Kind::tensor, .member = parameter}));
-    Term list = field.type.kind == Kind::list ? emitter_.list(items, field.type) : emitter_.list(items);
+    Term list = emitter_.list(items, field.type);
     list.value->node()->set_attribute("member", Scalar(field.member));
     return list;
   }
@@ -142,7 +145,7 @@ Term Inliner::from_datum(const Datum& value, const Type& declared, int member) {
     items.push_back(from_datum(item, is_listed ? type.elements[items.size()] : element_of(type), member));
   }
   if (value.kind() == Kind::tuple) return with_type(Term::tuple(std::move(items)), type);
-  Term list = type.kind == Kind::list ? emitter_.list(items, type) : emitter_.list(items);
+  Term list = emitter_.list(items, type);
   list.value->node()->set_attribute("member", Scalar(member));
   return list;
 }
@@ -181,8 +184,7 @@ Term Inliner::display(const Expression& expression, const Type& type) {
   std::vector<Term> items;
   for (const Expression& part : expression.parts) items.push_back(evaluate(part));
   if (expression.form == Syntax::tuple) return Term::tuple(std::move(items));
-  if (expression.form == Syntax::list)
-    return type.kind == Kind::list ? emitter_.list(items, type) : emitter_.list(items);
+  if (expression.form == Syntax::list) return emitter_.list(items, type);
   Type key = Kind::string, value = Kind::tensor;
   for (size_t i = 0; i < items.size(); i += 2) {
     key = i == 0 ? items[0].type : unify(key, items[i].type);
@@ -346,7 +348,7 @@ Term Inliner::call_global(const std::string& name, Call arguments, size_t result
 }
 
 Term Inliner::call_op(const std::string& kind, Call arguments, size_t results) {
-  upgrade_call(emitter_, script_.version, kind, arguments);
+  upgrade_call(kind, arguments);
   const std::vector<Term>& given = arguments.positional;
   Term& mode = variables_[gradient_mode];
   if (kind == "aten::is_grad_enabled") return mode;

@@ -1,11 +1,9 @@
 #include "formats/torchscript/module_tree.h"
 
-#include <algorithm>
+#include <set>
 
 #include "formats/torch/pickled_tensors.h"
 #include "formats/torch/static_types.h"
-#include "formats/torchscript/class_facts.h"
-#include "ir/base/limits.h"
 
 namespace braze::detail::torch {
 namespace {
@@ -16,6 +14,74 @@ using PickledAs = Pickled::Form;
 struct Unsupported {
   std::string what;
 };
+
+/// What the text of a class's methods shows, whichever branches a call would take.
+struct ClassFacts {
+  /// The names of the attributes that methods assign to: their own object's, and those of any other.
+  std::set<std::string> assigned, assigned_elsewhere;
+  /// Whether some op is given its mode as a literal, which is what tracing leaves of `self.training`.
+  bool always_trains = false, never_trains = false;
+  bool reads_mode = false;  ///< Only scripted code does, and its literal modes are as their author meant.
+};
+
+/// Positions among an op's arguments.
+struct ModeArguments {
+  int mode;
+  int effect;  ///< A probability, a slope or a running mean. If that is 0 or None, the mode changes nothing.
+};
+
+/// The mode that a call has built in, if it has one that matters.
+std::optional<bool> literal_mode(const Expression& call) {
+  static const std::map<std::string, ModeArguments> ops{
+      {"dropout", {2, 1}},       {"feature_dropout", {2, 1}},
+      {"alpha_dropout", {2, 1}}, {"feature_alpha_dropout", {2, 1}},
+      {"rrelu", {3, 2}},         {"batch_norm", {5, 3}},
+      {"instance_norm", {5, 3}}, {"lstm", {6, 5}},
+      {"gru", {6, 5}},           {"rnn_tanh", {6, 5}},
+      {"rnn_relu", {6, 5}},      {"native_dropout", {2, 1}}};
+  const Expression& callee = call.parts[0];
+  if (callee.form != Expression::Form::attribute || callee.parts[0].dotted() != "torch") return std::nullopt;
+  const auto literal = [&](int position) -> const Datum* {
+    const bool is_literal =
+        position + 1 < std::ssize(call.parts) && call.parts[position + 1].form == Expression::Form::literal;
+    return is_literal ? &call.parts[position + 1].value : nullptr;
+  };
+  // Attention has no mode, only a probability of dropout that its callers make 0 in evaluation.
+  if (const Datum* dropout = literal(4); callee.text == "scaled_dot_product_attention" && dropout &&
+                                         dropout->is_number() && dropout->number().to_bool())
+    return true;
+  const auto op = ops.find(callee.text.substr(0, callee.text.find_last_not_of('_') + 1));
+  if (op == ops.end()) return std::nullopt;
+  // A recurrent op on a packed sequence has its batch sizes as one more argument, ahead of these.
+  const Datum* sixth = literal(6);
+  const int shift = op->second.mode == 6 && sixth && sixth->kind() == Kind::real ? 1 : 0;
+  const Datum *mode = literal(op->second.mode + shift), *effect = literal(op->second.effect + shift);
+  if (!mode || mode->kind() != Kind::boolean) return std::nullopt;
+  if (effect && (effect->is_none() || (effect->is_number() && !effect->number().to_bool())))
+    return std::nullopt;
+  return mode->number().to_bool();
+}
+
+void add_facts(const Expression& expression, const std::string& self, ClassFacts& facts) {
+  if (expression.form == Expression::Form::attribute && expression.text == "training" &&
+      expression.parts[0].dotted() == self)
+    facts.reads_mode = true;
+  if (expression.form == Expression::Form::call)
+    if (const std::optional<bool> mode = literal_mode(expression))
+      (*mode ? facts.always_trains : facts.never_trains) = true;
+  for (const Expression& part : expression.parts) add_facts(part, self, facts);
+}
+
+void add_facts(const std::vector<Statement>& statements, const std::string& self, ClassFacts& facts) {
+  for (const Statement& statement : statements) {
+    const Expression& target = statement.target;
+    if (statement.form == Statement::Form::assign && target.form == Expression::Form::attribute)
+      (target.parts[0].dotted() == self ? facts.assigned : facts.assigned_elsewhere).insert(target.text);
+    add_facts(statement.value, self, facts);
+    add_facts(statement.body, self, facts);
+    add_facts(statement.otherwise, self, facts);
+  }
+}
 
 class TreeReader {
  public:
@@ -63,13 +129,6 @@ class TreeReader {
     }
   }
 
-  void spend(int depth, size_t bytes = 0) {
-    spent_ += 1 + static_cast<int64_t>(bytes / 64);
-    if (depth > limits::archive_nesting)
-      fail("it is nested more than {} deep, or contains itself", limits::archive_nesting);
-    if (spent_ > limits::pickled_objects) fail("there are more than {} values", limits::pickled_objects);
-  }
-
   /// The result of one of the few calls that PyTorch's own reader knows.
   Datum built(const Pickled& call, Type& type, int depth) {
     if (is_pickled_tensor(call)) {
@@ -88,7 +147,7 @@ class TreeReader {
 
   /// Converts `value`, and sets `type` to the one that the value itself shows.
   Datum datum(const Pickled& value, Type& type, int depth) {
-    spend(depth, value.text.size());
+    budget_.spend(depth, value.text.size());
     if (value.form == PickledAs::call) return built(value, type, depth);
     if (value.form == PickledAs::none || value.form == PickledAs::number || value.form == PickledAs::string) {
       Datum simple = value.form == PickledAs::none     ? Datum()
@@ -143,7 +202,7 @@ class TreeReader {
   /// For a submodule that is met again, under another name.
   void add_aliases(int object, const std::string& path, int depth) {
     for (const auto& [name, field] : objects_[object].fields) {
-      spend(depth, path.size() + name.size());
+      budget_.spend(depth, path.size() + name.size());
       if (field.member >= 0) members_[field.member].aliases.push_back(path + "." + name);
       if (field.object >= 0) add_aliases(field.object, path + "." + name, depth + 1);
     }
@@ -166,7 +225,7 @@ class TreeReader {
 
   void add_field(int object, const std::string& name, const Pickled& value, Type type, Role role, int depth) {
     const std::string path = objects_[object].path + (object == root_object ? "" : ".") + name;
-    spend(depth, path.size());
+    budget_.spend(depth, path.size());
     path_ = path;
     Field field{std::move(type)};
     try {
@@ -204,8 +263,12 @@ class TreeReader {
 
   void describe_members(const Object& object) {
     const auto [known, is_new] = facts_.try_emplace(object.type_name);
-    if (is_new) known->second = facts_of(object.type);
-    const ClassFacts& facts = known->second;
+    ClassFacts& facts = known->second;
+    if (is_new)
+      for (const Statement& method : object.type.statement->body)
+        if (method.form == Statement::Form::function && method.name != "__init__" &&
+            !method.parameters.empty())
+          add_facts(method.body, method.parameters[0].name, facts);
     for (const auto& [name, field] : object.fields) {
       if (field.member < 0) continue;
       Member& member = members_[field.member];
@@ -259,7 +322,7 @@ class TreeReader {
   std::vector<Object> objects_;
   std::string folder_;
   std::string path_;  ///< Of the attribute being read.
-  int64_t spent_ = 0;
+  PickleBudget budget_;
   std::map<const Pickled*, int> seen_;
   std::map<const Pickled*, std::pair<Datum, size_t>> lists_;  ///< Each with the first member that holds it.
   std::set<size_t> sharing_;  ///< The members that hold a list which is mentioned twice.
@@ -272,10 +335,6 @@ class TreeReader {
 
 std::vector<Object> read_module_tree(Zip& zip, Code& code, std::vector<Member>& members) {
   return TreeReader(zip, code, members).run();
-}
-
-bool holds_tensor(const Datum& value) {
-  return value.is_tensor() || (value.is_sequence() && std::ranges::any_of(value.items(), holds_tensor));
 }
 
 }  // namespace braze::detail::torch

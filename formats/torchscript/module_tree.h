@@ -32,7 +32,4 @@ inline constexpr int root_object = 0, constants_object = 1;
 /// Reads `data.pkl` and `constants.pkl`, and adds what their objects hold to `members`.
 std::vector<Object> read_module_tree(Zip& zip, Code& code, std::vector<Member>& members);
 
-/// Whether a value is or contains a tensor.
-bool holds_tensor(const Datum& value);
-
 }  // namespace braze::detail::torch

@@ -2,12 +2,12 @@
 
 #include "formats/torch/readers.h"
 #include "formats/torchscript/inliner.h"
-#include "formats/torchscript/literals.h"
+#include "ir/ops/alias_analysis.h"
 
 namespace braze::detail::torch {
 namespace {
 
-/// upgraders.h has the ops whose meaning changed between these.
+/// upgraders.cpp has the ops whose meaning changed between these.
 constexpr int oldest_version = 3, newest_version = 10;
 
 int version_of(Zip& zip) {
@@ -20,6 +20,51 @@ int version_of(Zip& zip) {
     fail_at(zip.location(entry), "TorchScript version {} is not supported; braze reads versions {} to {}",
             version, oldest_version, newest_version);
   return version;
+}
+
+/// Whether a member is a constant of one element. Traced code does its arithmetic on sizes and Python numbers
+/// with those, but a tensor that it keeps from call to call may be one too.
+bool may_be_literal(const Member& member) {
+  return member.role == Role::constant && member.value.is_tensor() &&
+         member.value.tensor()->type().numel() == 1;
+}
+
+/// Takes each such constant that `methods` read and never change out of `members`, and makes its field in
+/// `objects` a literal.
+void make_literals(const std::vector<Method>& methods, std::vector<Object>& objects,
+                   std::vector<Member>& members) {
+  std::set<int> read;
+  std::set<const Blob*> changed;
+  for (const Method& method : methods) {
+    const AliasAnalysis aliases(*method.graph);
+    for (size_t i = 0; i < method.reads.size(); ++i) {
+      const Member& member = members[method.reads[i]];
+      if (member.role != Role::constant || !member.value.is_tensor()) continue;
+      read.insert(method.reads[i]);
+      if (aliases.may_change(Kind::tensor, method.graph->input(method.argument_count() + i)))
+        changed.insert(StoredTensor::of(member.value).blob.get());
+    }
+  }
+
+  std::vector<Member> kept;
+  std::vector<int> positions;  // Among those kept, or -1.
+  for (const Member& member : members) {
+    const bool is_literal = may_be_literal(member) && read.contains(static_cast<int>(positions.size())) &&
+                            !changed.contains(StoredTensor::of(member.value).blob.get());
+    positions.push_back(is_literal ? -1 : static_cast<int>(kept.size()));
+    if (!is_literal) kept.push_back(member);
+  }
+  for (Object& object : objects)
+    for (auto& [name, field] : object.fields) {
+      if (field.member < 0) continue;
+      const Datum& value = members[field.member].value;
+      field.member = positions[field.member];
+      for (int& parameter : field.parameters) parameter = positions[parameter];
+      if (field.member >= 0) continue;
+      field.literal.emplace(value.tensor()->type().dtype, value.tensor()->type().sizes);
+      field.literal->set(0, value.tensor()->item());
+    }
+  members = std::move(kept);
 }
 
 class ScriptArchive final : public Archive {

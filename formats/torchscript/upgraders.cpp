@@ -1,6 +1,6 @@
-#include "formats/torchscript/upgraders.h"
-
 #include <algorithm>
+
+#include "formats/torchscript/inliner.h"
 
 namespace braze::detail::torch {
 namespace {
@@ -58,11 +58,20 @@ void upgrade_steps(Emitter& emitter, Call& call) {
 
 }  // namespace
 
-void upgrade_call(Emitter& emitter, int version, const std::string& kind, Call& call) {
-  if (version <= 3 && (kind == "aten::div" || kind == "aten::div_")) upgrade_division(emitter, call);
-  if (version <= 4 && kind == "aten::full") upgrade_full(emitter, call);
+/// Changes the arguments of a call in a file of an earlier version, so that today's op does what the op
+/// did then. These are the ops that PyTorch upgrades when it loads a file:
+///
+///   up to 3   `div` of integers truncates
+///   up to 4   `full` without a dtype is floating
+///   up to 7   `linspace` has 100 steps by default, and up to 8 `logspace` too
+///
+/// Its other upgraders, for `gelu` and for `div` with a rounding mode, only fill in today's defaults.
+void Inliner::upgrade_call(const std::string& kind, Call& call) {
+  const int version = script_.version;
+  if (version <= 3 && (kind == "aten::div" || kind == "aten::div_")) upgrade_division(emitter_, call);
+  if (version <= 4 && kind == "aten::full") upgrade_full(emitter_, call);
   if ((version <= 7 && kind == "aten::linspace") || (version <= 8 && kind == "aten::logspace"))
-    upgrade_steps(emitter, call);
+    upgrade_steps(emitter_, call);
 }
 
 }  // namespace braze::detail::torch

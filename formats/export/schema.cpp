@@ -1,10 +1,10 @@
-#include "formats/export/nodes.h"
+#include "formats/export/schema.h"
 
 #include <algorithm>
 #include <map>
 #include <set>
-#include <vector>
 
+#include "ir/base/error.h"
 #include "ir/base/limits.h"
 
 namespace braze::detail::torch {
@@ -30,7 +30,7 @@ std::optional<DType> result_dtype(const Json& graph, const Json& node) {
 std::set<DType> operand_dtypes(const Json& graph, const Json& node) {
   std::set<DType> operands;
   // The ends of a linspace may be tensors, whose dtype says nothing about its own.
-  if (node.at("target").get_ref<const std::string&>().find("space.") == std::string::npos)
+  if (text(node.at("target")).find("space.") == std::string::npos)
     for (const Json& input : array(node.at("inputs")))
       for (const std::string& tensor : tensors_in(input.at("arg")))
         if (const std::optional<DType> dtype = floating_dtype(graph, tensor)) operands.insert(*dtype);
@@ -39,7 +39,7 @@ std::set<DType> operand_dtypes(const Json& graph, const Json& node) {
 
 /// Whether only the default dtype can have decided that of a floating result.
 bool takes_default_dtype(const Json& graph, const Json& node) {
-  const std::string& target = node.at("target").get_ref<const std::string&>();
+  const std::string& target = text(node.at("target"));
   const auto is_op = [&](const char* name) {
     return target.starts_with(fmt::format("torch.ops.aten.{}", name));
   };
@@ -63,11 +63,58 @@ void add_revealed(const Json& graph, std::set<DType>& revealed, int depth) {
 
 }  // namespace
 
+Json::const_iterator Choice::checked(const Json& json) {
+  if (!json.is_object() || json.size() != 1)
+    fail("expected an object with one key, but got {}", json.type_name());
+  return json.begin();
+}
+
+const Json& array(const Json& json) {
+  if (!json.is_array()) fail("expected an array, but got {}", json.type_name());
+  return json;
+}
+
+int64_t integer(const Json& json) {
+  if (!json.is_number_integer()) fail("expected an integer, but got {}", json.type_name());
+  return json.get<int64_t>();
+}
+
+std::vector<std::string> tensors_in(const Json& argument) {
+  const Choice choice(argument);
+  if (choice.name == "as_tensor") return {choice.value.at("name").get<std::string>()};
+  std::vector<std::string> names;
+  if (choice.name == "as_tensors")
+    for (const Json& item : array(choice.value)) names.push_back(item.at("name").get<std::string>());
+  return names;
+}
+
+int64_t dtype_code(const Json& json) {
+  constexpr int64_t bfloat16 = 13;
+  const int64_t code = integer(json);
+  if (code < 1 || code > bfloat16) fail("the dtype numbered {} in the export schema is not supported", code);
+  return code == bfloat16 ? torch_code(DType::bf16) : code - 1;
+}
+
+Type tensor_type(const Json& meta) {
+  constexpr int64_t strided = 7;
+  if (integer(meta.at("layout")) != strided) fail("sparse tensors are not supported");
+  Type type(Kind::tensor);
+  type.has_dtype = type.has_rank = true;
+  type.tensor.dtype = dtype_from_torch_code(dtype_code(meta.at("dtype")));
+  Shape known;
+  for (const Json& size : array(meta.at("sizes"))) {
+    known.push_back(size.contains("as_int") ? integer(size.at("as_int")) : 1);
+    type.tensor.sizes.push_back(size.contains("as_int") ? known.back() : Type::unknown_size);
+  }
+  check_sizes(known);
+  return type;
+}
+
 std::shared_ptr<const std::string> origin_of(const Json& node) {
   const auto metadata = node.find("metadata");
   if (metadata == node.end() || !metadata->contains("stack_trace")) return nullptr;
   constexpr std::string_view opening = "File \"", middle = "\", line ";
-  const std::string& trace = metadata->at("stack_trace").get_ref<const std::string&>();
+  const std::string& trace = text(metadata->at("stack_trace"));
   const size_t file = trace.rfind(opening), line = trace.find(middle, file);
   if (line == std::string::npos || line < file + opening.size()) return nullptr;
   const size_t digits = line + middle.size();
