@@ -9,7 +9,7 @@
 #include "formats/safetensors.h"
 #include "formats/suffixes.h"
 #include "formats/tensor_bytes.h"
-#include "formats/torch/pickled_tensors.h"
+#include "formats/torch/pickle.h"
 #include "ir/base/limits.h"
 #include "ir/base/located.h"
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "formats/export/graph.h"
-#include "formats/torch/pickled_tensors.h"
+#include "formats/torch/pickle.h"
 #include "formats/torch/readers.h"
 #include "ir/base/located.h"
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "formats/torch/pickled_tensors.h"
+#include "formats/torch/pickle.h"
 #include "formats/torch/static_types.h"
 
 namespace braze::detail::torch {
