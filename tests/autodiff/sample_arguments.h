@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "ir/text/parser.h"
 #include "ir/ops/table.h"
 #include "tests/autodiff/samples.h"
 #include "tests/autodiff/support.h"
@@ -32,6 +33,7 @@ inline Datum parse_word(const std::string& word, int& seed, std::pair<double, do
   const auto sizes = [&] { return parse_ints(word.substr(1), 'x'); };
   if (word == "None") return {};
   if (word == "True" || word == "False") return Scalar(word == "True");
+  if (word.starts_with("graph(")) return std::shared_ptr<const Graph>(parse_graph(word));
   if (word[0] == '\'') return inside();
   if (word[0] == '[') return Datum::ints(parse_ints(inside(), ','));
   if (word[0] == 'f') return noise(sizes(), ++seed, range.first, range.second);

@@ -69,7 +69,7 @@ inline constexpr Sample samples[] = {
     {"aten::mse_loss", "f2x3 f2x3"},
     {"aten::mse_loss", "f2x3 f2x3 0"},
     {"braze::with_gradient",
-     "f3 f3 'graph(%x:Double(3),%y:Double(3),%g:Double(3)):\n%n:NoneType=prim::Constant()\nreturn(%n)'"},
+     "f3 f3 graph(%x:Double(3),%y:Double(3),%g:Double(3)):\n%n:NoneType=prim::Constant()\nreturn(%n)"},
     {"prim::VarConcat", "f2x3 f2x1 1"},
     {"aten::repeat", "f2x3 [2,1,2]"},
     {"aten::tile", "f2x3 [2]"},

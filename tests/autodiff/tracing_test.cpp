@@ -49,7 +49,8 @@ bool check_traced(const OpRow& row, std::string_view sample) {
 
 TEST_CASE("every tensor op can be traced, printed and read back") {
   for (const OpRow& row : op_rows()) {
-    if (!row.define || row.name == "braze::custom") continue;  // That is traced through braze::pointwise.
+    // Two are traced only through braze::pointwise and braze::custom_gradient.
+    if (!row.define || row.name == "braze::custom" || (row.name == "braze::with_gradient" && row.variadic)) continue;
     INFO(row.name << row.signature);
     bool checked = false;
     for (const Sample& sample : samples)
