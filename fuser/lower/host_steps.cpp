@@ -80,7 +80,7 @@ bool only_asserted(const SsaValue& condition) {
 }  // namespace
 
 const Node* last_node_with_history(const Graph& graph) {
-  if (!tracks_gradients(graph)) return nullptr;
+  if (!tracks_gradients(graph) && !has_derivative(graph)) return nullptr;
   for (const Node& node : graph.nodes() | std::views::reverse)
     if (needs_history(node, nullptr)) return &node;
   return nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "ir/graph/graph.h"
@@ -22,6 +23,14 @@ inline constexpr std::string_view vjp = "vjp", jvp = "jvp";
 }
 
 inline bool is_derivative(const Node& node) { return node.kind == kinds::vjp || node.kind == kinds::jvp; }
+
+/// Whether `graph`, or one that it calls, has such a node.
+inline bool has_derivative(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const Node& node) {
+    const auto* called = node.attribute<std::shared_ptr<const Graph>>("Subgraph");
+    return is_derivative(node) || (called && has_derivative(**called));
+  });
+}
 
 /// The inputs of such a node, by their roles.
 struct DerivativeInputs {

@@ -1,7 +1,5 @@
 #include "runtime/compile/write_out.h"
 
-#include <algorithm>
-
 #include "fuser/group/outline.h"
 #include "fuser/lower/layouts.h"
 #include "fuser/lower/simplify.h"
@@ -20,11 +18,6 @@ constexpr StageName stage_names[] = {
      "functionalise, then merge equal values, fold constants and drop dead code"},
     {Stage::fuse, "fuse", "simplify, then group primitives into kernels"},
 };
-
-bool has_derivative(const Node& node) {
-  const auto* called = node.attribute<std::shared_ptr<const Graph>>("Subgraph");
-  return is_derivative(node) || (called && std::ranges::any_of((*called)->nodes(), has_derivative));
-}
 
 }  // namespace
 
@@ -53,7 +46,7 @@ std::unique_ptr<Graph> derivative_graph(const Graph& graph, const std::vector<Da
 std::shared_ptr<const Graph> without_derivatives(std::shared_ptr<const Graph> graph,
                                                  const std::vector<Datum>& arguments,
                                                  const Options& options) {
-  if (std::ranges::none_of(graph->nodes(), has_derivative)) return graph;
+  if (!has_derivative(*graph)) return graph;
   std::unique_ptr<Graph> lowered =
       lower_through(Stage::simplify, *graph, arguments, options, Purpose::write_out);
   for (size_t i = 0; i < graph->outputs().size(); ++i)

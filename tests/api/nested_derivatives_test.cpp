@@ -58,6 +58,20 @@ TEST_CASE("a derivative that reads no size serves every size, and still checks i
   CHECK(near(by_size(Tensor::of({1., 1.})), {2, 2}));
 }
 
+TEST_CASE("a derivative keeps a graph that reads a number from a tensor in one piece") {
+  const Function scaled(Graph::parse(R"(graph(%x):
+  %s : Tensor = aten::sum(%x)
+  %n : float = aten::Float(%s)
+  %y : Tensor = aten::mul(%x, %n)
+  return (%y)
+)"));
+  const auto slope = grad([&](Expr t) { return sum(scaled(t)); });
+  const Growth growth;
+  CHECK(near(slope(Tensor::of({1., 2.})), {3, 3}));
+  CHECK(near(slope(Tensor::of({4., 2.})), {6, 6}));
+  CHECK(growth.plans() == 1);
+}
+
 TEST_CASE("a gradient that is asked to be contiguous is") {
   const auto slope = grad([](Expr w, Expr t) { return sum(matmul(t, op("t", w))); });
   const Tensor w = Tensor::full({2, 3}, 1), x = Tensor::full({4, 3}, 1);
