@@ -56,7 +56,6 @@ Expr inline_graph(const Model::Entry& entry, const std::vector<Expr>& arguments)
               entry.names[position]);
   if ((!allows_gradients(graph) || flat.assumes_no_gradient) && allows_gradients(trace.graph()))
     Guards(trace.graph()).against_gradients();
-  trace.require_apart(leaves, flat.guarded_disjoint);
 
   const std::vector<Expr> results = trace.splice(*flat.graph, leaves, flat.values_read);
   auto next = results.cbegin();

@@ -276,7 +276,7 @@ bool fits_shared_elements(const TensorType& layout, const HostTensor& contents) 
   std::vector<std::optional<Scalar>> places(extent(layout.sizes, layout.strides));
   int64_t next = 0;
   bool fits = true;
-  reference::for_each_offset(layout.sizes, layout.strides, 0, [&](int64_t at) {
+  for_each_offset(layout.sizes, layout.strides, 0, [&](int64_t at) {
     const Scalar element = contents.get(next++);
     fits &= std::exchange(places[at], element).value_or(element).identical(element);
   });
@@ -463,7 +463,7 @@ void overwrite(const Tensor& destination, const HostTensor& source) {
     std::vector<std::byte> staged(extent(type.sizes, type.strides) * size);
     device.download(staged.data(), destination.data(), staged.size());
     const std::byte* next = source.data();
-    reference::for_each_offset(type.sizes, type.strides, 0, [&](int64_t at) {
+    for_each_offset(type.sizes, type.strides, 0, [&](int64_t at) {
       std::memcpy(staged.data() + at * size, next, size);
       next += size;
     });

@@ -25,7 +25,6 @@ class Reliance {
   void on_sizes(const SsaValue* tensor) { follow({tensor, Depth::sizes}); }
   /// Its sizes, its strides as far as they decide aliasing, and the kinds of numbers, which decide dtypes.
   void on_lowering(const SsaValue* tensor);
-  void on_strides(const SsaValue* tensor) { follow({tensor, Depth::strides}); }
   void on_value(const SsaValue* number) { follow({number, Depth::sizes}); }
 
   /// All that the trace `callee` relied on, whose inputs are `arguments`.

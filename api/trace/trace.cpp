@@ -4,17 +4,12 @@
 #include <atomic>
 #include <utility>
 
-#include "fuser/lower/decompose.h"
-#include "fuser/lower/specialise.h"
 #include "fuser/lower/symbol.h"
 #include "ir/base/locks.h"
 #include "ir/graph/derivative_node.h"
-#include "ir/graph/guard.h"
 #include "ir/ops/args.h"
-#include "ir/ops/builder/structure.h"
 #include "ir/ops/default_dtype.h"
 #include "ir/ops/expansion.h"
-#include "runtime/reference/evaluator.h"
 
 namespace braze::detail::api {
 namespace {
@@ -445,43 +440,6 @@ std::vector<Expr> Trace::splice(const detail::Graph& flat, const std::vector<Exp
     results.push_back(result.is_none() ? Expr() : add({result, map[output]}));
   }
   return results;
-}
-
-void Trace::require_apart(const std::vector<Expr>& arguments, const std::vector<int>& exclusive) {
-  if (exclusive.empty()) return;
-  const ForkDelay delay;
-  // Which value owns each argument's memory shows once the graph so far is decomposed.
-  for (const Expr argument : arguments) graph_->add_output(value(argument));
-  const std::unique_ptr<detail::Graph> so_far = copy_graph(*graph_);
-  graph_->take_outputs();
-  const std::unique_ptr<detail::Graph> lowered =
-      decompose(*specialise(*so_far, examples_, fold_pointwise).graph);
-
-  std::map<const SsaValue*, int> positions;
-  for (int i = 0; i < graph_->input_count(); ++i) positions[lowered->input(i)] = i;
-  std::map<const SsaValue*, int> views;
-  std::vector<int> inputs;
-  for (SsaValue* argument : lowered->outputs()) {
-    const SsaValue* root = view_root(argument);
-    if (root->type.is_tensor() && views[root]++ == 0 && !root->node()) inputs.push_back(positions.at(root));
-  }
-  std::vector<int> written;  // Positions in `inputs`.
-  for (const int position : exclusive) {
-    const SsaValue* root = view_root(lowered->outputs()[position]);
-    if (views[root] > 1)
-      fail_at(location(),
-              "this function writes to a tensor that shares memory with another one that it uses");
-    if (!root->node())
-      written.push_back(static_cast<int>(std::ranges::find(inputs, positions.at(root)) - inputs.begin()));
-    reliance_.on_strides(value(arguments[position]));
-  }
-  std::vector<Expr> sources;
-  std::vector<SsaValue*> all, apart;
-  for (const int position : inputs) all.push_back(graph_->input(position));
-  for (const int position : written) apart.push_back(all[position]);
-  if (!outer_) return Guards(*graph_).on_overlap(apart, all);
-  for (const int position : inputs) sources.push_back(sources_[position]);
-  outer_->require_apart(sources, written);
 }
 
 void Trace::finish(Expr result) {

@@ -85,8 +85,6 @@ class Trace {
   /// It was made for their sizes, and for the values of those at the positions `values_read`.
   std::vector<Expr> splice(const detail::Graph& flat, const std::vector<Expr>& arguments,
                            const std::vector<int>& values_read);
-  /// Sees to it that each of `arguments` at the positions `exclusive` shares no memory with the others.
-  void require_apart(const std::vector<Expr>& arguments, const std::vector<int>& exclusive);
   /// Makes the leaves of `result` the graph's outputs.
   void finish(Expr result);
   /// Finishes an inner trace, and gives the result of a call of its graph in the outer one.

@@ -1,6 +1,7 @@
 #include "fuser/lower/functionalise.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <utility>
 
 #include "fuser/lower/specialise.h"
@@ -78,6 +79,7 @@ class Functionaliser {
  private:
   void visit(const Node& node) {
     if (node.prim == Prim::copy) return write(node);
+    if (node.kind == kinds::guard) return keep_apart(node);
     if (node.kind == kinds::list_construct) return;  // Definitions have taken the lists apart.
     std::vector<SsaValue*> inputs;
     for (SsaValue* input : node.inputs()) inputs.push_back(read(input).value());
@@ -96,6 +98,20 @@ class Functionaliser {
     state.first = state.origin = state.current = builder_.copy(node, inputs).value();
     state.first_version = state.version;
     state.epoch = epochs_[state.head];
+  }
+
+  void keep_apart(const Node& guard) {
+    std::unordered_map<const SsaValue*, int> views;
+    for (const SsaValue* tensor : guard.inputs()) ++views[states_[tensor].root];
+    for (const SsaValue* tensor :
+         std::span(guard.inputs()).first(guard.attribute<Scalar>("disjoint")->to_int())) {
+      const SsaValue* root = states_[tensor].root;
+      if (views[root] > 1)
+        throw NeedsExecutor("this graph was made for tensors that do not share memory", guard.location,
+                            nullptr);
+      for (int i = 0; i < old_.input_count(); ++i)
+        if (old_.input(i) == root) result_.guarded.push_back(i);
+    }
   }
 
   void derivative(const Node& node, std::vector<SsaValue*> inputs) {

@@ -17,6 +17,7 @@ struct Functional {
   std::vector<SsaValue*> values;
   /// The positions of the inputs that are written to.
   std::vector<int> written;
+  std::vector<int> guarded;  ///< The positions of those that a guard wants to overlap no other.
 
   /// A write through a detach gives that view a gradient, which taking the view again does not bring back.
   struct Reattached {
@@ -27,7 +28,8 @@ struct Functional {
 };
 
 /// Turns the writes of a decomposed graph into new values, on the assumption that inputs do not overlap.
-/// Throws NeedsExecutor for a write to memory that an expanded tensor shows more than once.
+/// Throws NeedsExecutor for a write to memory that an expanded tensor shows more than once, and for
+/// a guard against the overlap of two views of one tensor.
 Functional functionalise(const Graph& decomposed);
 
 }  // namespace braze::detail

@@ -66,7 +66,6 @@ class Specialiser final : TypeWalk {
       result_.result_count = 1;
     }
     result_.values_read = inputs_among(relied_on_);
-    result_.guarded_disjoint = inputs_among(disjoint_);
     return std::move(result_);
   }
 
@@ -321,11 +320,19 @@ class Specialiser final : TypeWalk {
 
   Slots guard(const Node& node, const Slots& inputs, const std::vector<Datum>& data) {
     if (node.attribute<Scalar>("value")) read(inputs[0]);
-    // Overlap is not part of a type. The executor looks at every call, and runs the guard if it finds some.
     check_guard(node, data);
-    for (const Datum& tensor : exclusive_tensors(node, data)) {
-      disjoint_.insert(symbol_of(tensor).value);
-      if (!result_.first_write) result_.first_write = outermost_;
+    // Overlap is not part of a type, so that guard stays, for functionalise() to see what its tensors view.
+    if (const Scalar* count = node.attribute<Scalar>("disjoint")) {
+      Node* copy = builder_.node(kinds::guard, {});
+      for (int64_t i = 0; i < std::ssize(data); ++i) {
+        for (const Datum& leaf : flatten({data[i]}))
+          if (leaf.is_tensor()) copy->add_input(symbol_of(leaf).value);
+        if (i < count->to_int()) copy->set_attribute("disjoint", Scalar(std::ssize(copy->inputs())));
+      }
+      if (copy->inputs().empty() || copy->attributes.empty())
+        copy->destroy();
+      else if (!result_.first_write)
+        result_.first_write = outermost_;
     }
     return {};
   }
@@ -467,7 +474,7 @@ class Specialiser final : TypeWalk {
   bool has_written_ = false;
   bool is_whole_ = false;  ///< Whether a gradient must see the present node.
   bool may_change_lists_ = false;
-  std::set<const SsaValue*> relied_on_, disjoint_;
+  std::set<const SsaValue*> relied_on_;
   std::optional<GradientFlow> flow_;
 
   /// The position of a list's argument, and its own position in `given_lists_`.

@@ -55,8 +55,6 @@ struct Specialised {
   /// Positions in flatten(arguments) whose values were relied on: numbers, and integer tensors of one
   /// element that were used as numbers. All other values may change.
   std::vector<int> values_read;
-  /// Positions of the tensors that a guard wants to overlap no other.
-  std::vector<int> guarded_disjoint;
   /// The first node of the outermost block that relies on arguments not overlapping, if any does.
   const Node* first_write = nullptr;
   /// The graph was told that a tensor requires no gradient, and might have gone another way for a gradient.

@@ -53,7 +53,9 @@ std::string describe(const Assumption& assumed, Assumption::Part part) {
     case Assumption::Part::kind: break;
   }
   if (type.kind == Kind::none) return "= None";
-  return type.is_tensor() ? "as a tensor" : type.kind == Kind::number ? "as a number" : "of type " + to_string(type);
+  return type.is_tensor()            ? "as a tensor"
+         : type.kind == Kind::number ? "as a number"
+                                     : "of type " + to_string(type);
 }
 
 void check_disjoint(const Node& guard, std::span<const Datum> arguments, BytesOf bytes_of) {
@@ -116,7 +118,8 @@ void Guards::add(SsaValue* input, const Assumption& assumed) {
   if (type.has_dtype || type.has_rank) return on_type(input, type);
   Node& guard = insert(input);
   if (const std::optional<Datum>& value = assumed.value)
-    guard.set_attribute("value", value->is_number() ? Attribute(value->number()) : Attribute(value->string()));
+    guard.set_attribute("value",
+                        value->is_number() ? Attribute(value->number()) : Attribute(value->string()));
   if (type.kind == Kind::none) guard.set_attribute("none", Scalar(1));
   if (type.is_number()) guard.set_attribute("number", to_string(type));
 }
@@ -171,15 +174,6 @@ void require_gradients(const Graph& graph) {
                 "that it was made from");
 }
 
-std::vector<Datum> exclusive_tensors(const Node& guard, std::span<const Datum> arguments) {
-  const Scalar* count = guard.attribute<Scalar>("disjoint");
-  if (!count) return {};
-  const auto end = arguments.begin() + std::clamp<int64_t>(count->to_int(), 0, std::ssize(arguments));
-  std::vector<Datum> leaves = flatten({arguments.begin(), end});
-  std::erase_if(leaves, [](const Datum& leaf) { return !leaf.is_tensor(); });
-  return leaves;
-}
-
 void check_guard(const Node& guard, std::span<const Datum> arguments, BytesOf bytes_of) {
   if (guard.attribute<Scalar>("gradients")) return;
   if (guard.attribute<Scalar>("disjoint")) {
@@ -192,9 +186,10 @@ void check_guard(const Node& guard, std::span<const Datum> arguments, BytesOf by
   if (!part) return;
   if (guard.attribute<Scalar>("value") && given.is_tensor() && given.tensor()->type().numel() == 1)
     given = given.tensor()->item();
-  fail_at(guard.location, "a guard failed: this graph was made for %{} {}, but was given {}", guard.input(0)->name,
-          describe(assumed, *part),
-          part == Assumption::Part::strides ? "strides " + to_string(given.tensor()->type().strides) : describe(given));
+  fail_at(guard.location, "a guard failed: this graph was made for %{} {}, but was given {}",
+          guard.input(0)->name, describe(assumed, *part),
+          part == Assumption::Part::strides ? "strides " + to_string(given.tensor()->type().strides)
+                                            : describe(given));
 }
 
 }  // namespace braze::detail

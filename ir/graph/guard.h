@@ -52,7 +52,5 @@ using BytesOf = ByteRange (*)(const TensorHandle&);
 /// Throws a located Error, with what was expected and what was given, if `arguments` break the guard.
 /// Without `bytes_of`, overlap is left to the caller.
 void check_guard(const Node& guard, std::span<const Datum> arguments, BytesOf bytes_of = nullptr);
-/// The tensors among `arguments` that the guard requires to overlap no other.
-std::vector<Datum> exclusive_tensors(const Node& guard, std::span<const Datum> arguments);
 
 }  // namespace braze::detail

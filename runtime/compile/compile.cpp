@@ -55,7 +55,7 @@ Interface interface_of(const Graph& graph, const std::vector<Datum>& leaves, con
     if (pure.graph->input(i)->type.kind == Kind::string) assumed.push_back({.input = i, .value = leaves[i]});
   }
   if (!request.inputs_may_overlap) made.assumptions.exclusive = pure.written;
-  for (const int position : specialised.guarded_disjoint) made.assumptions.exclusive.push_back(position);
+  for (const int position : pure.guarded) made.assumptions.exclusive.push_back(position);
   made.assumptions.allows_gradients = allows_gradients(graph) && !specialised.assumes_no_gradient;
   return made;
 }

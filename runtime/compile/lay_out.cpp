@@ -4,9 +4,9 @@
 #include <bit>
 #include <cstdio>
 
+#include "codegen/schedule/schedule.h"
 #include "fuser/group/prepare.h"
 #include "ir/ops/builder/indexing.h"
-#include "codegen/schedule/schedule.h"
 #include "runtime/compile/dump.h"
 #include "runtime/exec/arena.h"
 #include "runtime/exec/convolution.h"
@@ -126,7 +126,13 @@ class Planner {
 
   void add_convolution(const Node& node) {
     Launch launch{size_t(step_)};
-    launch.convolution = std::make_shared<const Convolution>(Convolution::of(node));
+    launch.convolution = std::make_shared<const Convolution>(
+        Convolution{.input = unblocked_sizes(node.input(0)->tensor().sizes, 1),
+                    .weight = node.input(1)->tensor().sizes,
+                    .weight_strides = stored_window(node.input(1)).value().strides,
+                    .shape = ConvolutionShape::of(node),
+                    .has_residual = node.operands().size() == 5,
+                    .has_relu = node.int_argument(node.inputs().size() - 1) != 0});
     std::vector<const SsaValue*> roots;
     for (SsaValue* operand : node.operands()) {
       launch.buffers.push_back(use(roots.emplace_back(view_root(operand))));

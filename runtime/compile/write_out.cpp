@@ -28,6 +28,8 @@ std::unique_ptr<Graph> lower_through(Stage last, const Graph& graph, const std::
   Program program = compile(graph, {arguments}, {options, last, purpose});
   Phase& phase = program.phases[0];
   if (last == Stage::fuse) phase.graph = outline_groups(*phase.graph, phase.fusion);
+  for (auto node = phase.graph->nodes().begin(); node != phase.graph->nodes().end();)
+    if (Node& old = *node++; old.kind == kinds::guard) old.destroy();
   remove_dead_primitives(*phase.graph);
   if (last != Stage::specialise) state_layouts(*phase.graph);
   add_guards(*phase.graph, program.interface.assumptions);

@@ -13,8 +13,6 @@ struct Convolution {
   Shape weight_strides;
   ConvolutionShape shape;
   bool has_residual, has_relu;
-
-  static Convolution of(const Node& node);
 };
 
 }  // namespace braze::detail

@@ -1,6 +1,6 @@
 #include "runtime/exec/tensor.h"
 
-#include <cstring>
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <typeinfo>
@@ -15,18 +15,8 @@ namespace {
 /// Copies the elements of a strided tensor at `from` to `to`, in row-major order.
 void pack(const TensorType& type, const std::byte* from, std::byte* to) {
   const int size = size_of(type.dtype);
-  Shape index(type.sizes.size(), 0);
-  for (int64_t left = type.numel(); left > 0; --left, to += size) {
-    std::memcpy(to, from, size);
-    for (size_t d = index.size(); d-- > 0;) {
-      if (++index[d] < type.sizes[d]) {
-        from += type.strides[d] * size;
-        break;
-      }
-      from -= (type.sizes[d] - 1) * type.strides[d] * size;
-      index[d] = 0;
-    }
-  }
+  for_each_offset(type.sizes, type.strides, 0,
+                  [&](int64_t offset) { to = std::copy_n(from + offset * size, size, to); });
 }
 
 /// The position of the last element, unless the strides are too few, too many or negative, or it overflows.

@@ -68,7 +68,7 @@ Elements read(const Tensor& tensor, const Shape& flipped) {
 void write(const Tensor& tensor, const Elements& elements) {
   if (tensor.storage()->is_read_only())
     fail("cannot write to {}, whose memory is read-only", to_string(tensor.type()));
-  tensor.storage()->set_sealed(false);
+  tensor.storage()->note_write();
   std::visit([&](const auto& values) { scatter(tensor, values.data()); }, elements);
 }
 

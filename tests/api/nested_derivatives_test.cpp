@@ -72,6 +72,23 @@ TEST_CASE("a derivative keeps a graph that reads a number from a tensor in one p
   CHECK(growth.plans() == 1);
 }
 
+TEST_CASE("a graph's guard against overlap holds for the views that traced code gives it") {
+  const Function apart(Graph::parse(R"(graph(%x, %y):
+   = braze::guard[disjoint=1](%x, %y)
+  %z : Tensor = aten::mul(%x, %y)
+  return (%z)
+)"));
+  const Tensor x = Tensor::of({1., 2.}), y = Tensor::of({3., 4.});
+  const auto viewed = jit([&](Expr a, Expr b) { return apart(reshape(a, {1, 2}), b); });
+  CHECK(near(viewed(x, y), {3, 8}));
+  CHECK_ERROR(viewed(x, x), "share memory");
+  CHECK_ERROR(Function(viewed.graph(x, y))(x, x), "share memory");
+  CHECK_ERROR(jit([&](Expr a) { return apart(a, reshape(a, {1, 2})); })(x), "share memory");
+  const auto slope = grad([&](Expr a, Expr b) { return sum(apart(a, b)); });
+  CHECK(near(slope(x, y), {3, 4}));
+  CHECK_ERROR(slope(x, x), "share memory");
+}
+
 TEST_CASE("a gradient that is asked to be contiguous is") {
   const auto slope = grad([](Expr w, Expr t) { return sum(matmul(t, op("t", w))); });
   const Tensor w = Tensor::full({2, 3}, 1), x = Tensor::full({4, 3}, 1);

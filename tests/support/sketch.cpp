@@ -51,8 +51,7 @@ class Interpreter {
  private:
   Shape positions(const Linear& at) const {
     Shape all;
-    reference::for_each_offset(kernel_.sizes, at.strides, at.offset,
-                               [&](int64_t offset) { all.push_back(offset); });
+    for_each_offset(kernel_.sizes, at.strides, at.offset, [&](int64_t offset) { all.push_back(offset); });
     return all;
   }
 
