@@ -42,7 +42,6 @@ class CpuDevice final : public Device {
       launchers.push_back(make_launcher(std::move(launch), std::move(code), allocator));
     return launchers;
   }
-  int64_t compilations() const override { return cache_statistics().compilations; }
 
   std::shared_ptr<Launcher> prepare(const Convolution& convolution) override {
     return prepare_convolution(convolution);

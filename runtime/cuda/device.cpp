@@ -154,7 +154,6 @@ class StreamDevice final : public Device {
     return launchers;
   }
 
-  int64_t compilations() const override { return cache_statistics().compilations; }
 
   void multiply(const Product& product, const void* a, const void* b, void* c) override {
     queue_on(gpu_, stream_, [&](StreamResources& resources) {

@@ -85,8 +85,6 @@ class Device {
     const Kernel* only[] = {&kernel};
     return compile_all(only).front();
   }
-  /// How many sources compile() has really compiled.
-  virtual int64_t compilations() const = 0;
 
   virtual void multiply(const Product& product, const void* a, const void* b, void* c) = 0;
   /// A library's convolution, or null if the device has none for it.

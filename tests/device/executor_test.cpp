@@ -39,13 +39,13 @@ TEST_CASE("new sizes and new float arguments compile nothing") {
   for (Device* device : devices()) {
     Report report;
     call(function, {tensors("f32[10,64]")[0], Scalar(0.5)}, *device, &report);
-    const int64_t compiled = device->compilations();
+    const int64_t compiled = cache_statistics().compilations;
     for (const int rows : {10, 11, 13}) {
       const Data arguments{testing::random_tensor({rows, 64}), Scalar(0.01 * rows)};
       assert_close(call(function, arguments, *device, &report)[0],
                    interpret(function.graph(), arguments).results[0]);
     }
-    CHECK(device->compilations() == compiled);
+    CHECK(cache_statistics().compilations == compiled);
     CHECK(report.plans == 3);
   }
 }
@@ -77,12 +77,12 @@ TEST_CASE("a short loop is unrolled, and a long one compiles its body once") {
     const Executor function(graph);
     for (const auto& [trips, kernels] : {std::pair(16, 1), std::pair(0, 0), std::pair(100, 100)}) {
       const Data arguments{tensors("f32[20]")[0], Scalar(trips)};
-      const int64_t compiled = device->compilations();
+      const int64_t compiled = cache_statistics().compilations;
       Report report;
       assert_close(call(function, arguments, *device, &report)[0], interpret(*graph, arguments).results[0]);
       CHECK(report.kernels == kernels);
       CHECK(report.plans <= 4);
-      CHECK(device->compilations() <= compiled + 1);
+      CHECK(cache_statistics().compilations <= compiled + 1);
     }
     CHECK_NOTHROW(testing::check_trace(*graph, {tensors("f32[20]")[0], Scalar(40)}, {.devices = {device}}));
   }
@@ -97,9 +97,9 @@ TEST_CASE("a long loop can index by its counter and fill a list") {
       -> (%go, %next)
     return stack(rows, 0), last)");
   for (Device* device : devices()) {
-    const int64_t compiled = device->compilations();
+    const int64_t compiled = cache_statistics().compilations;
     check_forward(graph, tensors("f32[70,8]"), device);
-    CHECK(device->compilations() <= compiled + 4);
+    CHECK(cache_statistics().compilations <= compiled + 4);
   }
 }
 

@@ -225,7 +225,7 @@ TEST_CASE("the number of indices is an argument of the kernels") {
     const auto run = [&](int count) {
       result_of("return index_add(x, 0, y, cumsum(z, 1))",
                 arguments_of(fmt::format("f32[9,16] i64[{0}]<9 f32[{0},16]", count)), *device);
-      return device->compilations();
+      return cache_statistics().compilations;
     };
     const int64_t compiled = run(100);
     CHECK(run(131) == compiled);
