@@ -1,5 +1,6 @@
 #pragma once
 
+#include <braze/autodiff.h>
 #include <braze/c_api.h>
 #include <braze/module.h>
 
@@ -18,6 +19,11 @@ struct braze_value {
 struct braze_function {
   braze::Function function;
   std::optional<braze::Module> model;
+  std::optional<braze::WithPullback> with_pullback;
+};
+
+struct braze_pullback {
+  braze::Pullback pullback;
 };
 
 namespace braze::c_api {

@@ -1,4 +1,3 @@
-#include <braze/autodiff.h>
 
 #include "api/c/boundary.h"
 #include "runtime/exec/leaves.h"
@@ -67,13 +66,14 @@ std::vector<std::string> names_of(const braze_function* handle, int32_t which) {
   }
 }
 
-Function derivative_of(const Function& function, int32_t how, const std::vector<Input>& wrt) {
+braze_function derivative_of(const Function& function, int32_t how, const std::vector<Input>& wrt) {
   const Place nowhere;
   switch (how) {
-    case BRAZE_GRAD: return grad(function, wrt, nowhere);
-    case BRAZE_VALUE_AND_GRAD: return value_and_grad(function, wrt, nowhere);
-    case BRAZE_VJP: return vjp(function, wrt, nowhere);
-    case BRAZE_JVP: return jvp(function, wrt, nowhere);
+    case BRAZE_GRAD: return {grad(function, wrt, nowhere)};
+    case BRAZE_VALUE_AND_GRAD: return {value_and_grad(function, wrt, nowhere)};
+    case BRAZE_VJP: return {vjp(function, wrt, nowhere)};
+    case BRAZE_JVP: return {jvp(function, wrt, nowhere)};
+    case BRAZE_PULLBACK: return {function, {}, pullback(function, wrt, nowhere)};
     default: refuse_code("how", how);
   }
 }
@@ -131,6 +131,30 @@ braze_status braze_differentiate(const braze_function* function, int32_t how, in
     return derivative_of(function_of(function), how, inputs);
   });
 }
+
+braze_status braze_call_forward(const braze_function* function, int64_t count, braze_value* const* arguments,
+                                braze_value** result, braze_pullback** pullback) {
+  if (pullback) *pullback = nullptr;
+  return guarded([&] {
+    *required(result, "result") = nullptr;
+    required(pullback, "pullback");
+    if (!required(function, "function")->with_pullback)
+      throw Error("error: this function has no pullback; differentiate it with BRAZE_PULLBACK");
+    auto [value, backward] = function->with_pullback->call(Given(count, arguments).arguments);
+    auto held = std::make_unique<braze_pullback>(braze_pullback{std::move(backward)});
+    *result = new braze_value{std::move(value)};
+    *pullback = held.release();
+  });
+}
+
+braze_status braze_call_backward(const braze_pullback* pullback, const braze_value* cotangent,
+                                 braze_value** gradients) {
+  return create(gradients, [&] {
+    return required(pullback, "pullback")->pullback(required(cotangent, "cotangent")->value);
+  });
+}
+
+void braze_pullback_free(braze_pullback* pullback) { delete pullback; }
 
 braze_status braze_model_get(const braze_function* model, const char* name, braze_value** tensor) {
   return create(tensor, [&] { return Value(model_of(model).get(required(name, "name"))); });

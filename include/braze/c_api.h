@@ -168,11 +168,24 @@ enum {
   BRAZE_GRAD = 0,           /* (arguments...) -> gradients */
   BRAZE_VALUE_AND_GRAD = 1, /* (arguments...) -> (result, gradients) */
   BRAZE_VJP = 2,            /* (arguments..., cotangent) -> (result, gradients) */
-  BRAZE_JVP = 3             /* (arguments..., tangents...) -> (result, tangent of the result) */
+  BRAZE_JVP = 3,            /* (arguments..., tangents...) -> (result, tangent of the result) */
+  BRAZE_PULLBACK = 4        /* The function itself, for braze_call_forward. */
 };
 /* `wrt` names inputs, or parameters of a model. The derivative can be differentiated again. */
 BRAZE_API braze_status braze_differentiate(const braze_function* function, int32_t how, int64_t count,
                                            const char* const* wrt, braze_function** derivative);
+
+/* The backward pass of one call. It keeps arguments and results that it needs, which must not change. */
+typedef struct braze_pullback braze_pullback;
+/* Calls a function that BRAZE_PULLBACK gave, and gives a pullback beside the result. */
+BRAZE_API braze_status braze_call_forward(const braze_function* function, int64_t count,
+                                          braze_value* const* arguments, braze_value** result,
+                                          braze_pullback** pullback);
+/* The gradients for a cotangent that is shaped like that result. It may be called any number of times. */
+BRAZE_API braze_status braze_call_backward(const braze_pullback* pullback, const braze_value* cotangent,
+                                           braze_value** gradients);
+/* Null is ignored. */
+BRAZE_API void braze_pullback_free(braze_pullback* pullback);
 
 /* ---- The state of what braze_load gave, which its methods and derivatives share ---- */
 

@@ -157,6 +157,15 @@ static void differentiates(void) {
   OK(braze_tensor_wrap(&two, BRAZE_F64, 0, NULL, NULL, BRAZE_CPU, NULL, cotangent));
   arguments[1] = *cotangent;
   CHECK(is_pair(item(call(derived(cubes, BRAZE_VJP, "x"), 2, arguments), 1), 6, 24));
+
+  braze_value **result = new_value(), **gradients = new_value();
+  braze_pullback* pullback = NULL;
+  REFUSED(braze_call_forward(cubes, 1, arguments, result, &pullback), "BRAZE_PULLBACK");
+  OK(braze_call_forward(derived(cubes, BRAZE_PULLBACK, "x"), 1, arguments, result, &pullback));
+  REFUSED(braze_call_backward(pullback, NULL, gradients), "'cotangent'");
+  OK(braze_call_backward(pullback, *cotangent, gradients));
+  CHECK(number(*result) == 9 && is_pair(*gradients, 6, 24));
+  braze_pullback_free(pullback);
 }
 
 static int deletions;
