@@ -264,8 +264,6 @@ CallReport BoundCall::interpret() const {
   detail::Interpretation outcome =
       call.wrt.empty() ? detail::interpret(graph, call.arguments)
                        : interpret_with_gradients(graph, call.arguments, call.wrt, call.cotangents);
-  for (size_t i = 0; i < outcome.written.size(); ++i)
-    if (outcome.written[i]) detail::Tensor::storage_of(leaves[i]).note_write();
   return finish_call(call, leaves, {std::move(outcome.results), std::move(outcome.gradients)},
                      {{.interpreted = outcome.ops, .scratch_bytes = outcome.peak_bytes}, outcome.written});
 }

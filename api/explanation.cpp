@@ -19,7 +19,7 @@ namespace detail {
 
 struct api::ExplanationState {
   DeviceKind kind;
-  std::vector<detail::Explanation> pieces;  ///< One for each straight piece between control flow.
+  std::vector<detail::ExplainedPiece> pieces;  ///< One for each straight piece between control flow.
   // The call, from which a report works out what a separate backward call would need:
   std::shared_ptr<const detail::Graph> graph;
   std::vector<Datum> arguments;
@@ -66,7 +66,7 @@ std::string step_text(const StepSummary& step, size_t number) {
                             byte_size(step.unfused_bytes));
 }
 
-std::string piece_text(const Explanation& piece) {
+std::string piece_text(const ExplainedPiece& piece) {
   std::string text;
   size_t kernels = 0, calls = 0;
   int64_t bytes = 0, unfused_bytes = 0;
@@ -136,7 +136,7 @@ std::string type_text(const Type& type) {
 /// Explanation::dot.
 class Drawing {
  public:
-  void draw(const Explanation& piece) {
+  void draw(const ExplainedPiece& piece) {
     const Graph& graph = *piece.grouped;
     const ValueTable<std::string> names = value_names(graph);
     std::map<std::string, std::string> reasons;
@@ -248,7 +248,7 @@ Explanation detail::api::Access::explain(std::shared_ptr<const detail::Graph> gr
 }
 
 std::string Explanation::text() const {
-  const std::vector<detail::Explanation>& pieces = detail::explained(state_).pieces;
+  const std::vector<detail::ExplainedPiece>& pieces = detail::explained(state_).pieces;
   std::string text;
   for (size_t i = 0; i < pieces.size(); ++i) {
     if (pieces.size() > 1)
@@ -261,7 +261,7 @@ std::string Explanation::text() const {
 
 std::string Explanation::fused_graph() const {
   using detail::byte_size;
-  const std::vector<detail::Explanation>& pieces = detail::explained(state_).pieces;
+  const std::vector<detail::ExplainedPiece>& pieces = detail::explained(state_).pieces;
   std::string text;
   for (size_t i = 0; i < pieces.size(); ++i) {
     if (pieces.size() > 1)
@@ -279,7 +279,7 @@ std::string Explanation::fused_graph() const {
 
 std::string Explanation::dot() const {
   detail::Drawing drawing;
-  for (const detail::Explanation& piece : detail::explained(state_).pieces) drawing.draw(piece);
+  for (const detail::ExplainedPiece& piece : detail::explained(state_).pieces) drawing.draw(piece);
   return drawing.text();
 }
 
@@ -287,7 +287,7 @@ std::vector<GeneratedKernel> Explanation::kernels() const {
   const detail::ForkDelay delay;
   std::set<std::string> sources;
   std::vector<GeneratedKernel> kernels;
-  for (const detail::Explanation& piece : detail::explained(state_).pieces)
+  for (const detail::ExplainedPiece& piece : detail::explained(state_).pieces)
     for (const detail::StepSummary& step : piece.steps)
       for (const detail::Kernel& kernel : step.kernels) {
         GeneratedKernel made{kernel.name, std::string(name_of(kernel.schedule))};

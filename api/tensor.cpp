@@ -10,7 +10,7 @@
 #include "api/trace/trace.h"
 #include "ir/base/locks.h"
 #include "ir/text/parser.h"
-#include "runtime/compile/executor.h"
+#include "runtime/compile/copies.h"
 #include "runtime/exec/faults.h"
 
 namespace braze {
@@ -33,7 +33,6 @@ struct TensorOps {
   }
 
   detail::Executor fill = one_op("%x : Tensor, %value : Scalar", "aten::fill_(%x, %value)");
-  detail::Executor copy = one_op("%to : Tensor, %from : Tensor", "aten::copy_(%to, %from)");
   detail::Executor uniform = one_op("%size : int[], %dtype : int", "aten::rand(%size, %dtype)");
   detail::Executor normal = one_op("%size : int[], %dtype : int", "aten::randn(%size, %dtype)");
 };
@@ -217,7 +216,7 @@ void Tensor::copy_from(const Tensor& source) const {
     there.download(data(), source.data(), to.bytes());
     detail::throw_pending_fault(there);
   } else {
-    TensorOps::get().copy.call({Datum(handle_), Datum(source.to(device()).handle_)}, here);
+    detail::copy_elements(handle_, source.to(device()).handle_, here);
   }
 }
 

@@ -12,7 +12,7 @@ struct Extract {
   std::unique_ptr<Graph> graph;
   std::vector<const SsaValue*>
       inputs;  ///< For each of its inputs, the value of the whole graph that it takes.
-  std::vector<const SsaValue*> outputs;  ///< Likewise for its outputs.
+  std::vector<const SsaValue*> outputs;  ///< The values of the whole graph that it gives.
 };
 
 /// Takes `nodes`, which follow each other in one block. What they use and do not define becomes an input,
@@ -20,8 +20,8 @@ struct Extract {
 Extract extract(const Graph& whole, const std::vector<const Node*>& nodes,
                 std::vector<const SsaValue*> outputs);
 
-/// The same, but a long run of nodes goes into subgraphs, which later extracts share instead of copying. So
-/// taking a graph apart at one node after another costs time and memory in proportion to its length.
+/// As extract(), but a long run of nodes goes into subgraphs, which later extracts share instead of copying.
+/// So taking a graph apart at one node after another costs time and memory in proportion to its length.
 Extract extract_bundled(const Graph& whole, const std::vector<const Node*>& nodes,
                         std::vector<const SsaValue*> outputs);
 

@@ -182,7 +182,7 @@ Expr op(OpName name, const Arguments&... arguments) {
   return detail::api::record(name, lifted);
 }
 
-/// The same, for arguments whose number is only known at run time.
+/// As op(), for arguments whose number is only known at run time.
 inline Expr apply_op(OpName name, std::span<const Expr> arguments) {
   return detail::api::record(name, arguments);
 }

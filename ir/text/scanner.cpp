@@ -69,7 +69,7 @@ void Scanner::skip_item() {
 }
 
 Location Scanner::locate(size_t mark) {
-  Place& place = last_located_;
+  Position& place = last_located_;
   if (mark < place.offset) place = {};
   for (; place.offset < mark; ++place.offset) {
     if (text_[place.offset] == '\n') {

@@ -78,7 +78,7 @@ class Scanner {
   };
 
  private:
-  struct Place {
+  struct Position {
     size_t offset = 0;
     int line = 1, column = 1;
   };
@@ -86,7 +86,7 @@ class Scanner {
   std::shared_ptr<const Source> source_;
   std::string_view text_;
   size_t position_;
-  Place last_located_;
+  Position last_located_;
   int depth_ = 0;
 };
 

@@ -139,7 +139,6 @@ Program compile(const Graph& graph, const Signature& signature, const Request& r
                                                                            : pure.graph)});
     return program;
   }
-  program.specialised = std::move(specialised.graph);
 
   std::optional<OutputBinding> binding;
   if (request.destinations) {

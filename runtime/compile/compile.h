@@ -67,7 +67,6 @@ struct Program {
   /// One, or a forward and a backward phase. None if the results cannot go straight to the destinations.
   std::vector<Phase> phases;
   std::vector<Saved> saved;  ///< What passes between two phases.
-  std::unique_ptr<Graph> specialised;
 };
 
 /// Takes `graph` through the stages. Whatever runs, explains or prints a graph calls this, so what is shown

@@ -16,7 +16,9 @@ const Executor& copier() {
   return made;
 }
 
-void copy(const Datum& to, const Datum& from, Device& device, Report* report) {
+}  // namespace
+
+void copy_elements(const Datum& to, const Datum& from, Device& device, Report* report) {
   Report done;
   copier().call({to, from}, device, &done);
   if (!report) return;
@@ -25,11 +27,9 @@ void copy(const Datum& to, const Datum& from, Device& device, Report* report) {
   report->compile_ms += done.compile_ms;
 }
 
-}  // namespace
-
 Tensor copy_as(const TensorType& type, const Tensor& from, Device& device, Report* report) {
   Tensor made = Tensor::empty(type, device);
-  copy(made, from, device, report);
+  copy_elements(made, from, device, report);
   return made;
 }
 
@@ -49,7 +49,7 @@ void copy_results(std::vector<Datum> results, std::span<const Datum> outputs, De
       results[i] = copy_as(TensorType::contiguous(result.dtype(), result.sizes()), result, device, report);
   }
   for (size_t i = 0; i < outputs.size(); ++i)
-    if (!outputs[i].is_none()) copy(outputs[i], results[i], device, report);
+    if (!outputs[i].is_none()) copy_elements(outputs[i], results[i], device, report);
 }
 
 }  // namespace braze::detail

@@ -10,6 +10,8 @@
 
 namespace braze::detail {
 
+void copy_elements(const Datum& to, const Datum& from, Device& device, Report* report = nullptr);
+
 /// `from` as a new tensor of `type`, to whose sizes it broadcasts.
 Tensor copy_as(const TensorType& type, const Tensor& from, Device& device, Report* report);
 

@@ -5,10 +5,9 @@
 #include <set>
 
 #include "fuser/group/outline.h"
-#include "fuser/lower/simplify.h"
+#include "ir/graph/guard.h"
 #include "ir/ops/builder/structure.h"
 #include "runtime/compile/executor.h"
-#include "ir/graph/guard.h"
 
 namespace braze::detail {
 namespace {
@@ -107,18 +106,19 @@ StepSummary summarise(const Step& step, std::vector<Kernel> kernels) {
 }
 
 /// A gradient is explained with a cotangent given for every floating result.
-Program compile_to_show(const Graph& graph, const Signature& signature, Request request, const Machine& machine) {
+Program compile_to_show(const Graph& graph, const Signature& signature, Request request,
+                        const Machine& machine) {
   request.names_values = true;
   return compile(graph, {signature.arguments}, request, machine);
 }
 
-Explanation explanation_of(Program program) {
+ExplainedPiece explanation_of(Program program) {
   Phase& phase = program.phases[0];
-  Explanation explanation{std::move(program.specialised), outline_groups(*phase.graph, phase.fusion)};
-  remove_dead_primitives(*explanation.specialised);
+  ExplainedPiece explanation{outline_groups(*phase.graph, phase.fusion)};
   add_guards(*explanation.grouped, program.interface.assumptions);
   for (const auto& [value, reason] : phase.fusion.boundaries)
-    explanation.boundaries.push_back({"%" + value->name, value->tensor(), std::string(reason), location_of(*value)});
+    explanation.boundaries.push_back(
+        {"%" + value->name, value->tensor(), std::string(reason), location_of(*value)});
 
   std::vector<std::vector<Kernel>> kernels(phase.fusion.steps.size());
   for (Launch& launch : phase.layout.launches)
@@ -131,20 +131,21 @@ Explanation explanation_of(Program program) {
 
 }  // namespace
 
-std::vector<Explanation> explain(const Graph& graph, const std::vector<Datum>& arguments,
-                                 const Machine& machine, const Options& options,
-                                 const std::optional<std::vector<int>>& wrt) {
+std::vector<ExplainedPiece> explain(const Graph& graph, const std::vector<Datum>& arguments,
+                                    const Machine& machine, const Options& options,
+                                    const std::optional<std::vector<int>>& wrt) {
   const Executor executor(copy_graph(graph), options);
   const DerivativeRequest derivative{wrt.value_or(std::vector<int>())};
   Request whole = executor.request();
   if (wrt) whole.derivative = &derivative;
-  std::vector<Explanation> pieces;
+  std::vector<ExplainedPiece> pieces;
   try {
     Program program = compile_to_show(graph, {arguments}, whole, machine);
     CallMemory memory;
     LeafList leaves(&memory);
     append_leaves(arguments, leaves);
-    if (!program.interface.is_question && !any_overlap(leaves, program.interface.assumptions.exclusive, memory)) {
+    if (!program.interface.is_question &&
+        !any_overlap(leaves, program.interface.assumptions.exclusive, memory)) {
       pieces.push_back(explanation_of(std::move(program)));
       return pieces;
     }
@@ -154,7 +155,7 @@ std::vector<Explanation> explain(const Graph& graph, const std::vector<Datum>& a
   Report report;
   report.on_compile = [&](const Graph& piece, const Signature& signature, const Request& request) {
     if (!seen.emplace(&piece, signature.arguments.size()).second) return;
-    Explanation explanation = explanation_of(compile_to_show(piece, signature, request, machine));
+    ExplainedPiece explanation = explanation_of(compile_to_show(piece, signature, request, machine));
     if (!explanation.steps.empty()) pieces.push_back(std::move(explanation));
   };
   const std::vector<Datum> copies = copy_data(arguments, cpu_device());
@@ -168,7 +169,8 @@ std::vector<Explanation> explain(const Graph& graph, const std::vector<Datum>& a
 std::vector<Saved> saved_for_backward(const Graph& graph, const std::vector<Datum>& arguments,
                                       const std::vector<int>& wrt, const Options& options) {
   const DerivativeRequest derivative{.wrt = wrt, .form = DerivativeRequest::Form::second_phase};
-  return compile_to_show(graph, {arguments}, {.options = options, .derivative = &derivative}, cpu_machine).saved;
+  return compile_to_show(graph, {arguments}, {.options = options, .derivative = &derivative}, cpu_machine)
+      .saved;
 }
 
 }  // namespace braze::detail

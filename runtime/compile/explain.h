@@ -24,7 +24,7 @@ struct StepSummary {
   /// The values in memory that it reads and writes, as `%name`.
   std::vector<std::string> reads, writes;
   int64_t bytes = 0;          ///< Read and written, each element once for each kernel.
-  int64_t unfused_bytes = 0;  ///< The same, if each surface op ran alone.
+  int64_t unfused_bytes = 0;  ///< What would be read and written if each surface op ran alone.
 };
 
 /// A value that goes through memory from one step to another.
@@ -36,8 +36,7 @@ struct BoundarySummary {
 };
 
 /// How one straight-line piece of a graph runs.
-struct Explanation {
-  std::unique_ptr<Graph> specialised;
+struct ExplainedPiece {
   /// Has one prim::FusionGroup or aten::matmul node for each step, in order.
   std::unique_ptr<Graph> grouped;
   std::vector<StepSummary> steps;
@@ -48,9 +47,9 @@ struct Explanation {
 /// Plans `graph` for `machine` without compiling it; with `wrt`, forward and backward together, with a
 /// cotangent given for every floating result. There is one piece, unless the executor must run some control
 /// flow: then the graph is run on the CPU, on copies of the arguments, and each piece that it met is given.
-std::vector<Explanation> explain(const Graph& graph, const std::vector<Datum>& arguments,
-                                 const Machine& machine, const Options& options = {},
-                                 const std::optional<std::vector<int>>& wrt = {});
+std::vector<ExplainedPiece> explain(const Graph& graph, const std::vector<Datum>& arguments,
+                                    const Machine& machine, const Options& options = {},
+                                    const std::optional<std::vector<int>>& wrt = {});
 
 /// What a forward call hands to a separate backward call.
 std::vector<Saved> saved_for_backward(const Graph& graph, const std::vector<Datum>& arguments,

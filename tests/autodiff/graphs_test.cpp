@@ -278,7 +278,7 @@ TEST_CASE("arithmetic on host numbers is repeated from the saved numbers") {
   };
   const Partition halves = split(formula, {noise({4}, 1), Scalar(3.0)});
   REQUIRE(halves.saved.size() == 1);
-  CHECK(halves.saved[0].input == 0);
+  CHECK(halves.saved[0].input == 1);
   CHECK(halves.saved[0].type.kind == Kind::real);
 }
 

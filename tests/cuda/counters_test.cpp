@@ -39,7 +39,7 @@ class Workload {
     std::vector<Datum> arguments;
     for (const TensorType& type : inputs(rows)) arguments.push_back(Tensor::empty(type));
     std::vector<Kernel> all;
-    for (const Explanation& piece : explain(*graph_, arguments, cuda_machine))
+    for (const ExplainedPiece& piece : explain(*graph_, arguments, cuda_machine))
       for (const StepSummary& step : piece.steps)
         all.insert(all.end(), step.kernels.begin(), step.kernels.end());
     return all;

@@ -64,7 +64,7 @@ class RowCall {
     std::vector<Datum> arguments;
     for (const TensorType& type : inputs_) arguments.push_back(Tensor::empty(type));
     std::vector<Kernel> all;
-    for (const Explanation& piece :
+    for (const ExplainedPiece& piece :
          explain(*graph_, arguments, cuda_machine, {}, backward_ ? std::optional(wrt_) : std::nullopt))
       for (const StepSummary& step : piece.steps)
         all.insert(all.end(), step.kernels.begin(), step.kernels.end());

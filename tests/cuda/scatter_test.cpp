@@ -74,7 +74,7 @@ TEST_CASE("sums of floats through indices need no atomic that sm_50 lacks", "[pr
   // NVRTC 13 starts at sm_75, so it is shown the source as sm_50 would see it.
   const std::string oldest = fmt::format("compute_{}", architectures(Toolkit::cuda13).front());
   std::string ptx;
-  for (const Explanation& piece : explain(*graph, arguments, cuda_machine))
+  for (const ExplainedPiece& piece : explain(*graph, arguments, cuda_machine))
     for (const StepSummary& step : piece.steps)
       for (const Kernel& kernel : step.kernels)
         ptx +=

@@ -36,7 +36,7 @@ std::vector<Kernel> gpu_kernels(const Data& arguments, std::string_view body, bo
   for (int i = 0; gradients && i < std::ssize(arguments); ++i)
     if (is_floating(Tensor(arguments[i]).type().dtype)) wrt->push_back(i);
   std::vector<Kernel> kernels;
-  for (const Explanation& piece : explain(*graph_for(arguments, body), arguments, cuda_machine, {}, wrt))
+  for (const ExplainedPiece& piece : explain(*graph_for(arguments, body), arguments, cuda_machine, {}, wrt))
     for (const StepSummary& step : piece.steps)
       kernels.insert(kernels.end(), step.kernels.begin(), step.kernels.end());
   return kernels;
