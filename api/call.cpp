@@ -4,7 +4,6 @@
 
 #include "api/module/method.h"
 #include "api/module/results.h"
-#include "formats/torch/readers.h"
 #include "fuser/lower/specialise.h"
 #include "runtime/compile/write_out.h"
 #include "runtime/reference/evaluator.h"
@@ -81,7 +80,7 @@ std::string member_input(CallState& call, const std::string& name) {
   const Member& member = call.model->archive().members[position];
   auto entry = std::make_shared<Model::Entry>(*call.entry);
   const std::shared_ptr<detail::Graph> graph = copy_graph(*entry->method.graph);
-  entry->names.push_back(argument_name(*torch::add_member_input(*graph, member, member.value.type())));
+  entry->names.push_back(argument_name(*add_member_input(*graph, member, member.value.type())));
   entry->sources.push_back(position);
   entry->method.graph = call.source.graph = graph;
   entry->executor = std::make_shared<Executor>(graph, call.callable->options);

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "api/access.h"
-#include "formats/suffixes.h"
 #include "formats/tensor_file.h"
 
 namespace braze {

@@ -6,7 +6,6 @@
 #include "api/module/model.h"
 #include "api/module/weights.h"
 #include "formats/files.h"
-#include "formats/suffixes.h"
 #include "fuser/passes/registry.h"
 #include "ir/ops/verifier.h"
 #include "ir/text/parser.h"

@@ -7,7 +7,7 @@
 #include <limits>
 
 #include "formats/saved_graph.h"
-#include "formats/torch/readers.h"
+#include "formats/torch/zip.h"
 
 namespace braze::detail {
 namespace {
@@ -139,7 +139,7 @@ std::unique_ptr<Archive> parse_archive(std::string bytes, const std::string& nam
   return read_archive(torch::Zip::parse(std::move(bytes), name));
 }
 
-SsaValue* torch::add_member_input(Graph& graph, const Member& member, Type type) {
+SsaValue* add_member_input(Graph& graph, const Member& member, Type type) {
   SsaValue* input = graph.add_input(std::move(type), member.name);
   for (size_t i = 0; i + 1 < graph.input_count() && graph.input(i)->declared; ++i)
     if (graph.input(i)->name == member.name) input->name = "self." + member.name;

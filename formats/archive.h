@@ -92,6 +92,10 @@ struct Method {
   size_t result_count() const { return graph->outputs().size() - assigns.size(); }
 };
 
+/// Adds the input through which a method reads `member`. Its argument_name is the member's name, behind
+/// `self.` if one of the method's own arguments has that.
+SsaValue* add_member_input(Graph& graph, const Member& member, Type type);
+
 class Archive {
  public:
   virtual ~Archive() = default;

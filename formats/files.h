@@ -75,4 +75,16 @@ class PendingFile {
 /// Writes the whole file or, if that fails or the power does, leaves `path` as it was.
 void write_file(const std::string& path, std::string_view bytes);
 
+// A file that braze writes is in the format that its name promises, or is not written.
+
+/// Whether `path` ends in `suffix`, which is in lower case, in any case.
+bool has_suffix(std::string_view path, std::string_view suffix);
+
+/// Throws an Error if `path` ends as the name of a model or a graph does.
+void check_tensors_suffix(const std::string& path);
+/// Throws an Error if `path` ends as the name of a file of tensors, or of one of PyTorch's, does.
+void check_graph_suffix(const std::string& path);
+/// Throws an Error if `path` ends as the name of a model, a graph or a file of tensors does.
+void check_report_suffix(const std::string& path);
+
 }  // namespace braze::detail

@@ -6,7 +6,6 @@
 #include <array>
 #include <vector>
 
-#include "formats/files.h"
 #include "formats/tensor_bytes.h"
 #include "ir/base/error.h"
 #include "ir/base/limits.h"
@@ -111,10 +110,6 @@ Safetensors parse(std::string_view bytes) {
 
 Safetensors parse_safetensors(std::string_view bytes, const std::string& name) {
   return located_at(in_file(name), [&] { return parse(bytes); });
-}
-
-Safetensors load_safetensors(const std::string& path) {
-  return parse_safetensors(read_file(path), display_name(path));
 }
 
 std::string encode_safetensors(const NamedTensors& tensors,

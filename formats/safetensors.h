@@ -17,7 +17,6 @@ struct Safetensors {
 
 /// Throws an Error that names the file `name` and the cause if `bytes` are malformed.
 Safetensors parse_safetensors(std::string_view bytes, const std::string& name);
-Safetensors load_safetensors(const std::string& path);
 
 /// The file's bytes, which depend on nothing but the arguments. Every tensor is aligned to its dtype.
 std::string encode_safetensors(const NamedTensors& tensors,

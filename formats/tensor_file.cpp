@@ -7,7 +7,6 @@
 #include "formats/files.h"
 #include "formats/npy.h"
 #include "formats/safetensors.h"
-#include "formats/suffixes.h"
 #include "formats/tensor_bytes.h"
 #include "formats/torch/pickle.h"
 #include "ir/base/limits.h"

@@ -7,7 +7,7 @@
 
 #include "api/callable.h"
 #include "formats/archive.h"
-#include "formats/safetensors.h"
+#include "formats/tensor_file.h"
 #include "ir/base/locks.h"
 
 namespace braze::detail {

@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "formats/files.h"
-#include "formats/suffixes.h"
 #include "formats/tensor_bytes.h"
 #include "ir/base/limits.h"
 #include "ir/base/located.h"

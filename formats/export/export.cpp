@@ -6,7 +6,6 @@
 
 #include "formats/export/graph.h"
 #include "formats/torch/pickle.h"
-#include "formats/torch/readers.h"
 #include "ir/base/located.h"
 
 // torch.export.save has had three layouts around one schema:

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "formats/export/checks.h"
-#include "formats/torch/readers.h"
 #include "ir/base/limits.h"
 #include "ir/base/located.h"
 #include "ir/graph/guard.h"

@@ -57,4 +57,9 @@ class Zip : public std::enable_shared_from_this<Zip> {
 /// A zip file of these entries, uncompressed. Its bytes depend on nothing else.
 std::string encode_zip(const std::map<std::string, std::string>& entries);
 
+/// What torch.jit.save writes.
+std::unique_ptr<Archive> read_script(const std::shared_ptr<Zip>& zip);
+/// What torch.export.save writes.
+std::unique_ptr<Archive> read_export(const std::shared_ptr<Zip>& zip);
+
 }  // namespace braze::detail::torch

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "formats/torch/readers.h"
 #include "formats/torch/static_types.h"
 #include "formats/torchscript/inliner.h"
 #include "ir/ops/inner_gradients.h"

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "formats/torch/readers.h"
 #include "formats/torchscript/inliner.h"
 #include "ir/ops/alias_analysis.h"
 

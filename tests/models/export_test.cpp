@@ -1,7 +1,7 @@
 // Exported programs that PyTorch wrote (see make_export_fixtures.py): older files, guards and dtypes.
 
 #include "api/module/model.h"
-#include "formats/safetensors.h"
+#include "formats/tensor_file.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/support/catch.h"
 #include "tests/support/checks.h"
@@ -19,8 +19,8 @@ Datum zeros_of(const Shape& sizes) { return Tensor::from_host(HostTensor(DType::
 void check_export(const std::string& name, double tolerance, const Options& options = {}) {
   CAPTURE(name);
   const std::string stem = FIXTURES + name.substr(0, name.find('.'));
-  const NamedTensors inputs = load_safetensors(stem + ".inputs.safetensors").tensors,
-                     expected = load_safetensors(stem + ".safetensors").tensors;
+  const NamedTensors inputs = load_tensor_file(stem + ".inputs.safetensors").tensors,
+                     expected = load_tensor_file(stem + ".safetensors").tensors;
   const auto arguments_on = [&](Device& device) {
     std::vector<Datum> arguments;
     for (const auto& [input, tensor] : inputs) arguments.push_back(Tensor::from_host(tensor, device));

@@ -28,8 +28,8 @@ Model load(const std::string& name, Device& device = cpu_device()) {
 struct Record {
   explicit Record(const std::string& archive)
       : stem(FIXTURES + archive.substr(0, archive.find('.'))),
-        inputs(load_safetensors(stem + ".inputs.safetensors").tensors),
-        expected(load_safetensors(stem + ".safetensors").tensors) {}
+        inputs(load_tensor_file(stem + ".inputs.safetensors").tensors),
+        expected(load_tensor_file(stem + ".safetensors").tensors) {}
 
   std::vector<Datum> arguments(Model& model) const {
     std::vector<Datum> data;
