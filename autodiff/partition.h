@@ -27,7 +27,8 @@ struct Partition {
 /// Splits a lowered graph, whose inputs are `primal_inputs` arguments and then cotangents,
 /// and whose outputs are `primal_outputs` results and then gradients. What is saved is a minimum cut over
 /// bytes: products, reductions and random keys are never recomputed, and views are never saved.
-/// The forward graph keeps the write-backs, and saves a copy of an input that it writes to. Any other saved input or result must not change between the two calls.
+/// The forward graph keeps the write-backs, and saves a copy of an input that it writes to. Any other saved
+/// input or result must not change between the two calls.
 Partition partition(const Graph& joint, size_t primal_inputs, size_t primal_outputs);
 
 }  // namespace braze::detail

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
 
 #include "formats/tensor_bytes.h"
 #include "ir/base/located.h"

@@ -5,7 +5,6 @@
 #include <xxhash.h>
 
 #include <optional>
-#include <set>
 
 #include "formats/files.h"
 #include "formats/safetensors.h"

@@ -1,6 +1,5 @@
 #include <braze/module.h>
 
-#include <algorithm>
 #include <filesystem>
 
 #include "api/module/method.h"

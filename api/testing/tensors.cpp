@@ -49,8 +49,7 @@ Tensor random_input(const std::string& name, const Shape& sizes, DType dtype, ui
     if (is_floating(dtype))
       tensor.set(i, positive ? unit : 2 * unit - 1);
     else
-      tensor.set(i, dtype == DType::boolean ? Scalar(unit < 0.5)
-                                            : Scalar(1 + static_cast<int>(9 * unit)));
+      tensor.set(i, dtype == DType::boolean ? Scalar(unit < 0.5) : Scalar(1 + static_cast<int>(9 * unit)));
   }
   return Access::outer(detail::Tensor::from_host(tensor));
 }
@@ -77,10 +76,10 @@ Comparison compare(const Tensor& got_tensor, const Tensor& want_tensor, const To
   Shape index;
   for (int64_t d = 0; d < want.type().rank(); ++d)
     index.push_back(worst / want.type().strides[d] % want.sizes()[d]);
-  result.complaint = fmt::format("{} of {} element{} are wrong{}; the worst, at {}, is {}, not {}", wrong,
-                                 count, count == 1 ? "" : "s",
-                                 is_floating(want.dtype()) ? fmt::format(" at tolerance {}", allowed) : "",
-                                 detail::to_string(index), to_string(got.get(worst)), to_string(want.get(worst)));
+  result.complaint = fmt::format(
+      "{} of {} element{} are wrong{}; the worst, at {}, is {}, not {}", wrong, count, count == 1 ? "" : "s",
+      is_floating(want.dtype()) ? fmt::format(" at tolerance {}", allowed) : "", detail::to_string(index),
+      to_string(got.get(worst)), to_string(want.get(worst)));
   return result;
 }
 

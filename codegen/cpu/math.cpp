@@ -5,9 +5,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <limits>
 #include <numbers>
-#include <span>
 #include <vector>
 
 namespace braze::detail::cpu::math {

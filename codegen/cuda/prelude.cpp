@@ -1,6 +1,5 @@
 #include "codegen/cuda/prelude.h"
 
-#include <algorithm>
 #include <unordered_set>
 #include <utility>
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <ctime>
 #include <filesystem>
-#include <tuple>
 
 #include "formats/files.h"
 #include "formats/tensor_bytes.h"

@@ -26,10 +26,13 @@ std::optional<Assumption::Part> Assumption::broken_by(const Datum& argument) con
   if (type.kind == Kind::number ? !argument.is_number() : argument.kind() != type.kind) return Part::kind;
   if (!type.is_tensor()) return std::nullopt;
   const TensorType &given = argument.tensor()->type(), &wanted = type.tensor;
-  const auto fits = [](int64_t size, int64_t pattern) { return pattern == Type::unknown_size || pattern == size; };
+  const auto fits = [](int64_t size, int64_t pattern) {
+    return pattern == Type::unknown_size || pattern == size;
+  };
   if (type.has_dtype && given.dtype != wanted.dtype) return Part::dtype;
   if (type.has_rank && !std::ranges::equal(given.sizes, wanted.sizes, fits)) return Part::sizes;
-  if (type.has_strides && given.strides != wanted.strides && (has_exact_strides || !steps_alike(given, wanted.strides)))
+  if (type.has_strides && given.strides != wanted.strides &&
+      (has_exact_strides || !steps_alike(given, wanted.strides)))
     return Part::strides;
   return std::nullopt;
 }

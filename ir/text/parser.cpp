@@ -1,6 +1,5 @@
 #include "ir/text/parser.h"
 
-#include <algorithm>
 #include <unordered_map>
 
 #include "ir/ops/builder/expr.h"

@@ -7,9 +7,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/exec/interface.h"
 #include "ir/base/locks.h"
 #include "runtime/cache/caches.h"
+#include "runtime/exec/interface.h"
 #include "runtime/exec/plan.h"
 
 namespace braze::detail {
@@ -43,7 +43,8 @@ class PlanCache {
   void shrink_to(size_t count);
 
   mutable SharedMutex mutex_;
-  std::unordered_map<std::string, std::vector<std::shared_ptr<const Executable>>, Hash, std::equal_to<>> executables_;
+  std::unordered_map<std::string, std::vector<std::shared_ptr<const Executable>>, Hash, std::equal_to<>>
+      executables_;
   std::deque<std::string> order_;
   Releasable releasable_{[this] {
     const std::unique_lock lock(mutex_);

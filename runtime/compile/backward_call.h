@@ -13,8 +13,8 @@ class BackwardCall {
   /// `outputs` are those of the first phase.
   BackwardCall(std::shared_ptr<const Executable> executable, std::span<const Datum> outputs, Device& device);
 
-  /// Takes a cotangent for each flattened result, where None is zeros, and gives a gradient for each of `wrt`.
-  /// Throws an Error if a saved argument or result has been written to since the first phase.
+  /// Takes a cotangent for each flattened result, where None is zeros, and gives a gradient for each of
+  /// `wrt`. Throws an Error if a saved argument or result has been written to since the first phase.
   std::vector<Datum> run(std::span<const Datum> cotangents, Report* report = nullptr) const;
 
  private:

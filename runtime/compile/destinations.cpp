@@ -1,6 +1,5 @@
 #include "runtime/compile/destinations.h"
 
-#include <algorithm>
 #include <unordered_map>
 
 #include "fuser/group/prepare.h"

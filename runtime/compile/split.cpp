@@ -1,7 +1,5 @@
 #include "runtime/compile/split.h"
 
-#include <algorithm>
-
 #include "fuser/lower/extract.h"
 #include "ir/graph/guard.h"
 #include "ir/ops/gradient_flow.h"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "codegen/cpu/printer.h"
 #include "runtime/exec/device.h"
 

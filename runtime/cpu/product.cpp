@@ -10,7 +10,6 @@
 #include "ir/base/locks.h"
 #include "runtime/cpu/headroom.h"
 #include "runtime/cpu/parallel.h"
-#include "runtime/cpu/shared_library.h"
 
 namespace braze::detail::cpu {
 namespace {

@@ -154,7 +154,6 @@ class StreamDevice final : public Device {
     return launchers;
   }
 
-
   void multiply(const Product& product, const void* a, const void* b, void* c) override {
     queue_on(gpu_, stream_, [&](StreamResources& resources) {
       cuda::multiply({gpu_, stream_, resources.workspace, captures_.current_workspace()}, product, a, b, c);

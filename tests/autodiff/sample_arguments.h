@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <sstream>
 
-#include "ir/text/parser.h"
 #include "ir/ops/table.h"
+#include "ir/text/parser.h"
 #include "tests/autodiff/samples.h"
 #include "tests/autodiff/support.h"
 

@@ -50,7 +50,8 @@ bool check_traced(const OpRow& row, std::string_view sample) {
 TEST_CASE("every tensor op can be traced, printed and read back") {
   for (const OpRow& row : op_rows()) {
     // Two are traced only through braze::pointwise and braze::custom_gradient.
-    if (!row.define || row.name == "braze::custom" || (row.name == "braze::with_gradient" && row.variadic)) continue;
+    if (!row.define || row.name == "braze::custom" || (row.name == "braze::with_gradient" && row.variadic))
+      continue;
     INFO(row.name << row.signature);
     bool checked = false;
     for (const Sample& sample : samples)

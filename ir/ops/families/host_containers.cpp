@@ -1,7 +1,6 @@
 // Host ops on dicts, which are lists of (key, value) tuples, and the rarer ones on lists and strings.
 
 #include <algorithm>
-#include <cctype>
 #include <compare>
 
 #include "ir/ops/host_objects.h"
