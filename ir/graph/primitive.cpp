@@ -4,6 +4,7 @@
 #include "ir/graph/primitive.h"
 
 #include <cmath>
+#include <functional>
 
 #include "ir/base/error.h"
 #include "ir/base/philox.h"
@@ -51,6 +52,7 @@ using enum Promotion;
 
 constexpr PointwiseRow rows[] = {
 #define ROW(op, ...) {Pointwise::op, __VA_ARGS__},
+#include "ir/graph/pointwise_rows.def"
 #undef ROW
 };
 
