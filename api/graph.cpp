@@ -1,4 +1,5 @@
 #include <braze/graph.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <ostream>
@@ -7,6 +8,7 @@
 #include "api/module/weights.h"
 #include "formats/files.h"
 #include "fuser/passes/registry.h"
+#include "ir/base/spelling.h"
 #include "ir/ops/verifier.h"
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"
@@ -16,6 +18,15 @@ namespace braze {
 namespace {
 
 using detail::api::Access, detail::api::derived_graph, detail::api::GraphState, detail::api::input_names;
+
+/// In the order of detail::Stage.
+constexpr std::pair<const char*, const char*> stages[] = {
+    {"specialise", "fold size arithmetic, known branches and short loops; type every value"},
+    {"decompose", "specialise, then rewrite every op in primitives"},
+    {"functionalise", "decompose, then turn writes into values and final write-backs"},
+    {"simplify", "functionalise, then merge equal values, fold constants and drop dead code"},
+    {"fuse", "simplify, then group primitives into kernels"},
+};
 
 /// Whether a node is a guard that only says that an input is a tensor or a number, as its annotation does.
 bool restates_signature(const detail::Node& node) {
@@ -126,12 +137,13 @@ Graph Graph::run_pass(const std::string& name, const std::vector<Value>& argumen
     const Options chosen = detail::api::checked_options(options);
     detail::Model model(Access::inner(*this), detail::cpu_device(), chosen);
     const auto entry = model.entry("forward");
-    result = lower_through(std::ranges::find(detail::stages(), name, &detail::StageName::name)->stage,
-                           *entry->method.graph, model.with_state(*entry, detail::api::to_data(arguments)),
-                           chosen);
+    result = lower_through(
+        static_cast<detail::Stage>(std::ranges::find(stages, name, [](auto stage) { return stage.first; }) -
+                                   stages),
+        *entry->method.graph, model.with_state(*entry, detail::api::to_data(arguments)), chosen);
   } else {
     result = detail::copy_graph(*Access::inner(*this).graph);
-    detail::find_pass(name)->run(*result);
+    std::ranges::find(detail::named_passes(), name, &detail::NamedPass::name)->run(*result);
   }
   detail::verify(*result);
   return derived_graph(std::move(result), *state_);
@@ -141,17 +153,19 @@ std::vector<PassInfo> passes() {
   std::vector<PassInfo> all;
   for (const detail::NamedPass& pass : detail::named_passes())
     all.push_back({std::string(pass.name), std::string(pass.description)});
-  for (const detail::StageName& stage : detail::stages())
-    all.push_back({std::string(stage.name), std::string(stage.description), true});
+  for (const auto& [name, description] : stages) all.push_back({name, description, true});
   return all;
 }
 
 PassInfo pass_named(const std::string& name) {
+  std::vector<std::string> names;
   for (const PassInfo& pass : passes())
-    if (pass.name == name) return pass;
-  std::vector<std::string_view> stage_names;
-  for (const detail::StageName& stage : detail::stages()) stage_names.push_back(stage.name);
-  detail::fail("{}", detail::unknown_pass_message(name, stage_names));
+    if (names.emplace_back(pass.name) == name) return pass;
+  const auto distance = [&](const std::string& other) { return detail::edit_distance(name, other); };
+  const std::string nearest = std::ranges::min(names, {}, distance);
+  if (3 * distance(nearest) <= nearest.size())
+    detail::fail("unknown pass '{}'; did you mean '{}'?", name, nearest);
+  detail::fail("unknown pass '{}'; the passes are {}", name, fmt::join(names, ", "));
 }
 
 std::ostream& operator<<(std::ostream& stream, const Graph& graph) { return stream << graph.text(); }

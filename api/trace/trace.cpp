@@ -10,6 +10,7 @@
 #include "ir/ops/args.h"
 #include "ir/ops/default_dtype.h"
 #include "ir/ops/expansion.h"
+#include "ir/ops/inner_gradients.h"
 
 namespace braze::detail::api {
 namespace {
@@ -176,6 +177,8 @@ Expr Trace::import(Expr outer, bool is_shared) {
 Expr Trace::rebind(Expr outer) { return outer.is_none() ? outer : import(outer, false); }
 
 Expr Trace::vary(Expr outer, bool everywhere) {
+  // A tied tensor may be asked for under each of its names.
+  if (everywhere && value(outer)->node()) return outer;
   const Expr varied = map_leaves(rebind(outer), [&](Expr leaf) {
     const Expr view = record("aten::alias", {&leaf, 1});
     value(view)->name = value(leaf)->name;
@@ -422,9 +425,13 @@ std::vector<Expr> Trace::splice(const detail::Graph& flat, const std::vector<Exp
                                 const std::vector<int>& values_read) {
   ValueMap map(flat);
   ValueTable<Datum> inputs(flat);
+  const bool has_gradients = takes_gradients(flat);
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Slot& argument = slot(arguments[i]);
     map[flat.input(i)] = argument.value;
+    // The graph's own gradients must count no use of its arguments outside this call.
+    if (has_gradients && is_floating_tensor(argument.example))
+      map[flat.input(i)] = value(record("aten::alias", {&arguments[i], 1}));
     inputs[flat.input(i)] = argument.example;
     if (argument.example.is_tensor()) reliance_.on_lowering(argument.value);
   }

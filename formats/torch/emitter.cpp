@@ -25,20 +25,10 @@ bool may_take(const Parameter& parameter, const Type& type) {
   if (type.kind == Kind::unknown || parameter.accepts == Accepts::any) return true;
   if (type.kind == Kind::optional) return parameter.optional || may_take(parameter, type.elements[0]);
   if (type.kind == Kind::none) return parameter.optional;
-  const bool integer = type.kind == Kind::integer || type.kind == Kind::number;
-  const bool sequence = type.kind == Kind::list || type.kind == Kind::tuple;
-  switch (parameter.accepts) {
-    case Accepts::tensor: return type.is_tensor();
-    case Accepts::operand: return type.is_tensor() || type.is_number();
-    case Accepts::scalar: return type.is_number();
-    case Accepts::integer: return integer;
-    case Accepts::real: return integer || type.kind == Kind::real;
-    case Accepts::boolean: return type.kind == Kind::boolean || type.kind == Kind::number;
-    case Accepts::string: return type.kind == Kind::string || type.kind == Kind::device;
-    case Accepts::ints: return sequence || (parameter.or_single && integer);
-    case Accepts::item: return type.is_tensor() || integer;
-    default: return sequence;
-  }
+  // The types of a list's items are not followed closely enough to tell.
+  if (type.kind == Kind::list || type.kind == Kind::tuple)
+    return accepts(parameter, Type::list_of(Kind::unknown));
+  return accepts(parameter, type);
 }
 
 /// An argument for each of the row's parameters, or null for its default, if the call fits. A keyword that

@@ -106,11 +106,15 @@ void Inliner::mark_trained_members() {
     made->add_input(emitter_.place(argument));
     return made;
   };
+  const AliasAnalysis aliases(*graph_);
+  std::set<int> changed_lists;
+  for (const auto& [position, input] : member_inputs_)
+    if (aliases.may_change(Kind::list, input)) changed_lists.insert(position);
   for (const auto& [position, input] : member_inputs_) {
     const Member& member = script_.members[position];
     if (input->type.is_tensor())
       mark(kinds::saved_requires_grad, input, Scalar(member.requires_grad))->add_output(input->type);
-    if (member.is_assigned && may_hold(Kind::tensor, input->type))
+    if ((member.is_assigned || changed_lists.contains(position)) && may_hold(Kind::tensor, input->type))
       mark(kinds::from_earlier_call, input, Datum(member.name));
   }
 }

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "fuser/lower/rewrites.h"
+#include "ir/ops/builder/indexing.h"
 #include "ir/ops/builder/structure.h"
 
 namespace braze::detail {

@@ -387,6 +387,10 @@ class Specialiser final : TypeWalk {
         changed_lists_.insert(list->second);
       }
     if (flow_) flow_->note_host_op(*overload.row, data);
+    // A derivative that is only returned may get other strides than these, so this counts as a use.
+    if (SsaValue* tensor = overload.row->reads_strides ? symbol_of(data[0]).value : nullptr;
+        tensor && tensor->node() && is_derivative(*tensor->node()))
+      builder_.node("aten::alias", {tensor})->add_output(tensor->type);
     Slot result{evaluate(node, overload, data), nullptr, varies};
     bool live = false, numbers_only = result.datum.is_number() && node.output_count() == 1;
     for (const Slot& input : inputs) {

@@ -1,16 +1,9 @@
 #include "fuser/passes/registry.h"
 
-#include <fmt/ranges.h>
-
-#include <algorithm>
-#include <vector>
-
 #include "fuser/passes/add_relu.h"
 #include "fuser/passes/dead_code.h"
 #include "fuser/passes/in_place.h"
 #include "fuser/passes/linear.h"
-#include "ir/base/error.h"
-#include "ir/base/spelling.h"
 
 namespace braze::detail {
 
@@ -26,24 +19,6 @@ std::span<const NamedPass> named_passes() {
        remove_dead_nodes},
   };
   return passes;
-}
-
-const NamedPass* find_pass(std::string_view name) {
-  for (const NamedPass& pass : named_passes())
-    if (pass.name == name) return &pass;
-  return nullptr;
-}
-
-std::string unknown_pass_message(std::string_view name, std::span<const std::string_view> other_names) {
-  std::vector<std::string_view> names;
-  for (const NamedPass& pass : named_passes()) names.push_back(pass.name);
-  names.insert(names.end(), other_names.begin(), other_names.end());
-
-  const auto distance = [&](std::string_view other) { return edit_distance(name, other); };
-  const std::string_view nearest = std::ranges::min(names, {}, distance);
-  if (3 * distance(nearest) <= nearest.size())
-    return fmt::format("unknown pass '{}'; did you mean '{}'?", name, nearest);
-  return fmt::format("unknown pass '{}'; the passes are {}", name, fmt::join(names, ", "));
 }
 
 }  // namespace braze::detail

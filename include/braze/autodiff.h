@@ -110,7 +110,7 @@ inline Function jvp(const Function& function, const std::vector<Input>& wrt, Pla
 /// The backward pass of one call, with what that call saved for it. It may run any number of times.
 ///
 /// Saved arguments and results are not copied. If a call of braze has written to one since, this throws an
-/// Error. It cannot see a write through a pointer.
+/// Error. It cannot see a write through a pointer, or another wrap of one.
 class BRAZE_API Pullback {
  public:
   /// The gradient of sum(result * cotangent). The cotangent is shaped like the result; std::nullopt in it

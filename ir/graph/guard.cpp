@@ -139,15 +139,12 @@ void Guards::on_overlap(const std::vector<SsaValue*>& exclusive, const std::vect
   for (SsaValue* other : std::span(operands).subspan(1)) guard.add_input(other);
 }
 
-void Guards::against_gradients() {
-  if (graph_.input_count() > 0) insert(graph_.input(0)).set_attribute("gradients", Scalar(0));
-}
-
 void Guards::against_gradients(const std::string& why, const Location& where) {
   if (graph_.input_count() == 0) return;
   Node& guard = insert(graph_.input(0));
-  guard.location = where;
   guard.set_attribute("gradients", Scalar(0));
+  if (why.empty()) return;
+  guard.location = where;
   guard.set_attribute("why", why);
 }
 

@@ -28,10 +28,9 @@ class Guards {
   void add(SsaValue* input, const Assumption& assumed);
   /// That each of `exclusive` shares no memory with any other value of either list. Repeats are ignored.
   void on_overlap(const std::vector<SsaValue*>& exclusive, const std::vector<SsaValue*>& others);
-  /// For a graph that has lost its detach and with_gradient nodes, and whose gradients would be wrong.
-  void against_gradients();
-  /// For a graph whose gradients would be wrong for the reason `why`, which arises at `where`.
-  void against_gradients(const std::string& why, const Location& where);
+  /// For a graph whose gradients would be wrong: for the reason `why`, which arises at `where`, or else
+  /// because it has lost its detach and with_gradient nodes.
+  void against_gradients(const std::string& why = {}, const Location& where = {});
 
  private:
   Node& insert(SsaValue* input);

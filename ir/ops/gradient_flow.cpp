@@ -4,6 +4,7 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "ir/ops/backward_reads.h"
 #include "ir/ops/builder/structure.h"
 
 namespace braze::detail {
@@ -110,9 +111,11 @@ GradientFlow::Requires GradientFlow::requirement_of(int object) const {
   return std::max(objects_[object].requires_grad, objects_[objects_[object].family].written_requires);
 }
 
-void GradientFlow::add_edge(Edge::Kind kind, int from, int to, Passing passing) {
-  const Requires passed = requirement_of(from);
-  edges_.push_back({kind, from, to, passed == Requires::yes, passing});
+void GradientFlow::add_edge(Edge::Kind kind, int from, int to, Passing passing, Reads reads, Link link) {
+  Requires passed = requirement_of(from);
+  edges_.push_back({kind, from, to, passed == Requires::yes, passing, link, std::move(reads)});
+  if (link != Link::certain)
+    passed = std::min(passed, link == Link::possible ? Requires::unknown : Requires::no);
   Requires& reached =
       kind == Edge::writes ? objects_[objects_[to].family].written_requires : objects_[to].requires_grad;
   reached = std::max(reached, passed);
@@ -134,7 +137,8 @@ void GradientFlow::note(const Overload& overload, std::span<const Datum> argumen
 
   ValueTable<int> objects(expansion);
   const ValueTable<Passing> passings = passings_in(expansion);
-  std::vector<std::pair<int, Passing>> sources;
+  const std::vector<BackwardReads> read_operands = backward_reads(expansion);
+  std::vector<std::tuple<int, Passing, size_t>> sources;
   bool has_open_strides = false;
   for (size_t i = 0; i < operands.size(); ++i) {
     const SsaValue* input = expansion.input(i);
@@ -142,9 +146,23 @@ void GradientFlow::note(const Overload& overload, std::span<const Datum> argumen
     note_read(object);
     has_open_strides |= objects_[object].has_open_strides;
     if (is_floating(input->tensor().dtype) && (!is_exact || !input->uses().empty()))
-      sources.emplace_back(object,
-                           is_exact ? passings[input] : std::max(passings[input], Passing::unchanged));
+      sources.emplace_back(object, is_exact ? passings[input] : std::max(passings[input], Passing::unchanged),
+                           i);
   }
+  const auto add_sources = [&](Edge::Kind kind, int result) {
+    for (const auto& [source, passing, position] : sources) {
+      const auto [certain, possible] = read_operands[position];
+      Reads reads;
+      for (size_t i = 0; i < operands.size() && (certain || possible || !is_exact); ++i)
+        if (const bool is_certain = certain & BackwardReads::bit(i);
+            is_certain || !is_exact || possible & BackwardReads::bit(i))
+          reads[objects[expansion.input(i)]] =
+              std::max(reads[objects[expansion.input(i)]], is_certain ? Link::certain : Link::possible);
+      // A rule that reads its own operand may read the result instead, as that of exp does.
+      if (reads.contains(source)) reads.emplace(result, Link::possible);
+      add_edge(kind, source, result, passing, std::move(reads));
+    }
+  };
   if (has_open_strides && overload.row->name == "aten::as_strided") refuse_strides();
 
   for (const Node& node : expansion.nodes()) {
@@ -152,7 +170,7 @@ void GradientFlow::note(const Overload& overload, std::span<const Datum> argumen
     if (!root || root->node()) continue;
     // Running statistics are the only other writes, and they pass no gradient on.
     if (overload.form != Form::functional && is_floating(root->tensor().dtype))
-      for (const auto& [source, passing] : sources) add_edge(Edge::writes, source, objects[root], passing);
+      add_sources(Edge::writes, objects[root]);
     const Object& written = objects_[objects[root]];
     writes_[written.memory].push_back({edges_.size(), written.family});
     note_write(written.block, node.location);
@@ -166,8 +184,7 @@ void GradientFlow::note(const Overload& overload, std::span<const Datum> argumen
     if (alias.root->node()) {
       object = add_object();
       objects_[object].has_open_strides = has_open_strides && count_long_dimensions(alias.root->tensor()) > 1;
-      for (const auto& [source, passing] : sources)
-        if (carries) add_edge(Edge::computes, source, object, passing);
+      if (carries) add_sources(Edge::computes, object);
     } else if (alias.is_view || is_uncertain) {
       const int base = std::exchange(object, add_alias(object, alias.is_detached));
       if (carries && !alias.is_detached) add_edge(Edge::views, base, object, Passing::unchanged);
@@ -177,9 +194,10 @@ void GradientFlow::note(const Overload& overload, std::span<const Datum> argumen
     if (overload.form == Form::functional && chooses_strides(*overload.row, arguments))
       objects_[object].has_open_strides = false;
     numbers_[results[i].tensor()] = object;
-    objects_[object].is_member |= overload.row->name == kinds::saved_requires_grad;
 
     const std::optional<bool> mark = carries ? mark_in(*overload.row, arguments) : std::nullopt;
+    if (overload.row->name == kinds::saved_requires_grad)
+      members_[object] = mark.value_or(false) ? Requires::yes : Requires::no;
     if (!mark || (*mark && requirement_of(object) == Requires::yes)) continue;
     objects_[object].requires_grad = *mark ? Requires::yes : Requires::no;
     objects_[object].is_marked |= *mark;
@@ -188,8 +206,13 @@ void GradientFlow::note(const Overload& overload, std::span<const Datum> argumen
 
 void GradientFlow::note(const GradientCall& call, std::span<const Datum> gradients) {
   std::vector<std::optional<GradientMemory>> memories;
-  for (const Datum& input : call.inputs)
+  std::vector<int> outputs;
+  for (const Datum& output : call.outputs) outputs.push_back(object_of(output.tensor()));
+  std::vector<Reads> reads;
+  for (const Datum& input : call.inputs) {
     memories.push_back(memory_of_gradient(object_of(input.tensor()), call));
+    reads.push_back(call.create_graph ? reads_between(object_of(input.tensor()), outputs) : Reads());
+  }
   std::map<int64_t, int> first_in_memory;
   for (size_t i = 0; i < gradients.size(); ++i) {
     if (gradients[i].is_none()) continue;
@@ -208,8 +231,11 @@ void GradientFlow::note(const GradientCall& call, std::span<const Datum> gradien
         if (call.create_graph)
           add_edge(Edge::computes, object_of(tensor.tensor()), object,
                    tensors == &call.cotangents && memories[i] && memories[i]->block >= 0 ? Passing::unchanged
-                                                                                         : Passing::computed);
+                                                                                         : Passing::computed,
+                   {{object, Link::possible}}, tensors == &call.outputs ? Link::nominal : Link::certain);
       }
+    for (const auto& [source, link] : reads[i])
+      add_edge(Edge::computes, source, object, Passing::computed, {{object, Link::possible}}, link);
   }
 }
 
@@ -303,18 +329,47 @@ void GradientFlow::note_read(int object) const {
 void GradientFlow::note_host_op(const OpRow& row, std::span<const Datum> arguments) {
   if (row.name == kinds::from_earlier_call)
     for (const Datum& leaf : flatten({arguments[0]}))
-      if (leaf.is_tensor()) from_earlier_calls_[object_of(leaf.tensor())] = arguments[1].string();
+      if (is_floating_tensor(leaf)) {
+        const int object = object_of(leaf.tensor());
+        from_earlier_calls_[object] = arguments[1].string();
+        objects_[object].requires_grad = Requires::unknown;
+        objects_[object].is_marked = false;
+      }
+  if (row.name == kinds::kept)
+    for (const Datum& leaf : flatten({arguments[0]})) {
+      if (!leaf.is_tensor()) continue;
+      const int block = objects_[object_of(leaf.tensor())].block;
+      for (const int other : sharing_with(block))
+        if (objects_[other].forbids_writes || (other != block && kept_.contains(other)))
+          fail("this keeps a result of autograd.grad for later calls, whose memory PyTorch may share; {}",
+               advice);
+      kept_.insert(block);
+    }
   if (arguments.empty() || !arguments[0].is_tensor()) return;
   const int object = object_of(arguments[0].tensor());
   note_read(object);
-  if (objects_[object].has_open_strides &&
-      (row.name.ends_with("stride") || row.name == "aten::is_contiguous"))
-    refuse_strides();
+  if (objects_[object].has_open_strides && row.reads_strides) refuse_strides();
 }
 
 void GradientFlow::note_results(std::span<const Datum> leaves) {
   for (const Datum& leaf : leaves)
     if (leaf.is_tensor()) note_read(object_of(leaf.tensor()));
+  for (const auto& [member, at_start] : members_) {
+    const bool is_changed = requirement_of(member) != at_start ||
+                            (at_start == Requires::yes &&
+                             std::ranges::any_of(switched_off_, [&, object = member](const auto& entry) {
+                               return entry.second == object;
+                             }));
+    if (objects_[member].written_requires == Requires::yes && is_used(member, differentiated_))
+      fail(
+          "cannot differentiate by a member through another that this method writes a gradient's history to, "
+          "which "
+          "PyTorch would keep for the next call; write a detach() of the value");
+    if (is_changed && is_used(member, asked_))
+      fail(
+          "this method changes whether a member requires a gradient, and also asks that; later calls would "
+          "not see the change");
+  }
 }
 
 std::string GradientFlow::facts_of(std::span<const Datum> leaves) {
@@ -347,23 +402,27 @@ void GradientFlow::assume(std::span<const Datum> leaves, std::string_view facts)
 }
 
 bool GradientFlow::requires_grad(const Datum& tensor) {
-  const Requires answer = requirement_of(object_of(tensor.tensor()));
+  const Requires answer = requirement_of(asked_.emplace_back(object_of(tensor.tensor())));
   if (answer == Requires::unknown)
     fail(
-        "cannot tell whether a tensor requires a gradient: its memory was written to by another name, across "
-        "a step that the host must run: {}",
-        cut_);
+        "cannot tell whether a tensor requires a gradient: it comes from an earlier call, from a gradient "
+        "that is "
+        "constant in pieces, or from a write by another name across a step that the host must run{}{}",
+        cut_.empty() ? "" : ": ", cut_);
   return answer != Requires::no;
 }
 
 /// Whether some output depends on a use of `input` for which `starts` holds, given its edge's position.
+/// Only edges of at least the link `least` count, and `passed` receives those that the input reaches.
 template <class Starts>
-bool GradientFlow::reaches(int input, const std::vector<int>& outputs, const Starts& starts) const {
+bool GradientFlow::reaches(int input, const std::vector<int>& outputs, const Starts& starts, Link least,
+                           std::vector<size_t>* passed) const {
   std::vector<bool> reached(objects_.size()), written(objects_.size());
   const auto is_reached = [&](int object) { return reached[object] || written[objects_[object].family]; };
   for (size_t i = objects_[input].first_edge; i < edges_.size(); ++i) {
     const Edge& edge = edges_[i];
-    if (edge.from == input ? !starts(i) : !is_reached(edge.from)) continue;
+    if (edge.link < least || (edge.from == input ? !starts(i) : !is_reached(edge.from))) continue;
+    if (passed) passed->push_back(i);
     const int family = objects_[edge.to].family;
     // A gradient is by the input's latest contents, so what was written to it is not downstream of it.
     if (edge.kind != Edge::writes)
@@ -374,8 +433,27 @@ bool GradientFlow::reaches(int input, const std::vector<int>& outputs, const Sta
   return std::ranges::any_of(outputs, is_reached);
 }
 
-bool GradientFlow::is_used(int input, const std::vector<int>& outputs) const {
-  return std::ranges::count(outputs, input) > 0 || reaches(input, outputs, [](size_t) { return true; });
+bool GradientFlow::is_used(int input, const std::vector<int>& outputs, Link least) const {
+  return !outputs.empty() && (std::ranges::count(outputs, input) > 0 ||
+                              reaches(input, outputs, [](size_t) { return true; }, least));
+}
+
+/// What the gradient of `outputs` by `input` is computed from.
+GradientFlow::Reads GradientFlow::reads_between(int input, const std::vector<int>& outputs) const {
+  std::vector<size_t> passed;
+  reaches(input, outputs, [](size_t) { return true; }, Link::possible, &passed);
+  std::unordered_set<int> needed(outputs.begin(), outputs.end()), families;
+  for (const int output : outputs) families.insert(objects_[output].family);
+  Reads reads;
+  for (const size_t position : passed | std::views::reverse) {
+    const Edge& edge = edges_[position];
+    if (edge.kind == Edge::writes ? !families.contains(objects_[edge.to].family) : !needed.contains(edge.to))
+      continue;
+    needed.insert(edge.from);
+    families.insert(objects_[edge.from].family);
+    for (const auto& [object, link] : edge.reads) reads[object] = std::max(reads[object], link);
+  }
+  return reads;
 }
 
 void GradientFlow::refuse_if_undecided(int input, size_t position, const std::vector<int>& outputs) const {
@@ -386,7 +464,7 @@ void GradientFlow::refuse_if_undecided(int input, size_t position, const std::ve
         "the step, as x.detach().requires_grad_() does, or use --interpret",
         position, cut_);
 
-  if (object.is_member || from_earlier_calls_.contains(input))
+  if (members_.contains(input) || from_earlier_calls_.contains(input))
     for (const auto& [earlier, name] : from_earlier_calls_)
       if (earlier != input && is_used(earlier, outputs))
         fail(
@@ -430,7 +508,16 @@ std::vector<bool> GradientFlow::find_used(const GradientCall& call) {
   for (const Datum& tensor : call.inputs) {
     const int input = object_of(tensor.tensor());
     refuse_if_undecided(input, used.size(), outputs);
-    used.push_back(is_used(input, outputs));
+    if (members_.contains(input))
+      differentiated_.insert(differentiated_.end(), outputs.begin(), outputs.end());
+    // Where None is not allowed, zeros serve for an input that only a gradient's own output depends on.
+    used.push_back(is_used(input, outputs, call.allow_unused ? Link::possible : Link::nominal));
+    if (call.allow_unused && used.back() && !is_used(input, outputs, Link::certain))
+      fail(
+          "cannot tell whether PyTorch gives None for input {}, which reaches the output only through an "
+          "earlier "
+          "gradient; leave out allow_unused to get the values",
+          used.size() - 1);
   }
   return used;
 }

@@ -51,7 +51,8 @@ class GradientFlow {
 
   /// Records a host op. Throws an Error if it reads elements or strides that PyTorch does not promise.
   void note_host_op(const OpRow& row, std::span<const Datum> arguments);
-  /// Throws an Error if the elements of one of the graph's results are not promised.
+  /// Throws an Error if the elements of one of the graph's results are not promised, or if the graph leaves a
+  /// member in a state that would change an answer in its next call.
   void note_results(std::span<const Datum> leaves);
   /// Whether strides that PyTorch does not promise decide if this op copies its first argument. The result
   /// must then have a handle of its own.
@@ -62,8 +63,7 @@ class GradientFlow {
   /// Gives the graph's inputs what facts_of said of them at the end of an earlier piece.
   void assume(std::span<const Datum> leaves, std::string_view facts);
 
-  /// Python's `tensor.requires_grad`. Throws an Error if the cut
-  /// hides the answer.
+  /// Python's `tensor.requires_grad`. Throws an Error if the ops so far do not decide it.
   bool requires_grad(const Datum& tensor);
 
   /// For each input of `call`, whether an output depends on it. Throws an Error if part of its gradient would
@@ -89,7 +89,6 @@ class GradientFlow {
     Requires written_requires = Requires::no;  ///< For a family: the most that was written to it.
     bool is_marked = false;                    ///< It came to require a gradient by `requires_grad_()`.
     bool is_input = false;
-    bool is_member = false;         ///< It is the model's, and so may have been used by an earlier call.
     bool has_open_strides = false;  ///< PyTorch's may be others.
     bool forbids_writes = false;    ///< For a block: in PyTorch, a write may reach more than it names.
   };
@@ -103,11 +102,21 @@ class GradientFlow {
     bool is_expanded = false;
   };
 
+  /// How surely PyTorch records that one object was computed from another.
+  enum class Link : uint8_t {
+    nominal,  ///< It does not: the object is a gradient of the other.
+    possible,
+    certain,
+  };
+  using Reads = std::map<int, Link>;
+
   struct Edge {
     enum Kind : uint8_t { computes, views, writes } kind;
     int from, to;
     bool was_required;  ///< Whether `from` required a gradient at the time.
     Passing passing;
+    Link link;
+    Reads reads;  ///< The objects that the backward pass along it computes with.
   };
 
   struct Write {
@@ -118,11 +127,14 @@ class GradientFlow {
   int object_of(const std::shared_ptr<TensorHandle>& tensor);
   int add_object();
   int add_alias(int base, bool is_detached);
-  void add_edge(Edge::Kind kind, int from, int to, Passing passing);
+  void add_edge(Edge::Kind kind, int from, int to, Passing passing, Reads reads = {},
+                Link link = Link::certain);
   Requires requirement_of(int object) const;
   template <class Starts>
-  bool reaches(int input, const std::vector<int>& outputs, const Starts& starts) const;
-  bool is_used(int input, const std::vector<int>& outputs) const;
+  bool reaches(int input, const std::vector<int>& outputs, const Starts& starts, Link least = Link::nominal,
+               std::vector<size_t>* passed = nullptr) const;
+  bool is_used(int input, const std::vector<int>& outputs, Link least = Link::nominal) const;
+  Reads reads_between(int input, const std::vector<int>& outputs) const;
   void refuse_if_undecided(int input, size_t position, const std::vector<int>& outputs) const;
   static ValueTable<Passing> passings_in(const Graph& expansion);
   std::optional<GradientMemory> memory_of_gradient(int input, const GradientCall& call);
@@ -142,7 +154,10 @@ class GradientFlow {
   std::vector<Edge> edges_;                              ///< In the order of the ops.
   std::unordered_map<int, std::vector<Write>> writes_;   ///< By memory.
   std::unordered_map<int, std::vector<int>> may_share_;  ///< By block: other blocks.
-  std::map<int, std::string> from_earlier_calls_;        ///< By object: the name of its member.
+  std::map<int, Requires> members_;  ///< The model's own objects, and what they required at the start.
+  std::vector<int> asked_, differentiated_;  ///< Of requires_grad(), and the outputs of gradients by members.
+  std::set<int> kept_;                       ///< The blocks that the method leaves in its module.
+  std::map<int, std::string> from_earlier_calls_;  ///< By object: the name of its member.
   std::unordered_map<int, Location>
       unreadable_;  ///< By block: the write that may or may not have changed it.
 };

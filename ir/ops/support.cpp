@@ -19,21 +19,6 @@ Shape channels_last_strides(const Shape& sizes) {
   return strides_in_order(sizes, order_with(std::ssize(sizes), {1}, std::ssize(sizes) - 1));
 }
 
-TensorType broadcast_type(DType dtype, const std::vector<Expr>& operands) {
-  TensorType result{dtype};
-  for (Expr operand : operands) {
-    if (!operand.is_tensor()) continue;
-    std::optional<Shape> sizes = broadcast_sizes(result.sizes, operand.sizes());
-    if (!sizes)
-      fail("cannot broadcast {} with {}", to_string(TensorType{operands[0].dtype(), result.sizes}), operand);
-    result.sizes = std::move(*sizes);
-  }
-  check_sizes(result.sizes);
-  result.strides =
-      elementwise_strides(std::vector<ExprOrNumber>(operands.begin(), operands.end()), result.sizes);
-  return result;
-}
-
 bool may_be_nan(Expr x) {
   const std::optional<Scalar> value = x.constant();
   return is_floating(x.dtype()) && (!value || std::isnan(value->to_double()));
@@ -53,7 +38,8 @@ Elementwise::Elementwise(std::vector<Expr> operands, Promotion promotion, int do
     : dtype_(result_dtype(std::vector<ExprOrNumber>(operands.begin(), operands.end()))) {
   if (promotion == Promotion::floating && !is_floating(dtype_)) dtype_ = operands[0].builder().default_dtype;
   require_domain(dtype_, domain);
-  result_ = broadcast_type(promotion == Promotion::compare ? DType::boolean : dtype_, operands);
+  result_ = elementwise_type(std::vector<ExprOrNumber>(operands.begin(), operands.end()),
+                             promotion == Promotion::compare ? DType::boolean : dtype_);
 }
 
 Expr Elementwise::widen(Expr x) const {

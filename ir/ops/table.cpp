@@ -54,28 +54,6 @@ bool is_list_of(const Type& type, Kind element) {
       type.elements, [&](const Type& item) { return item.kind == element || item.kind == Kind::unknown; });
 }
 
-bool accepts(const Parameter& parameter, const Type& type) {
-  if (type.kind == Kind::optional) return type.elements.empty() || accepts(parameter, type.elements[0]);
-  if (type.kind == Kind::none && parameter.optional) return true;
-  const bool tensor = type.kind == Kind::tensor || type.kind == Kind::unknown;
-  const bool integer = type.kind == Kind::integer || type.kind == Kind::number;
-  switch (parameter.accepts) {
-    case Accepts::tensor: return tensor;
-    case Accepts::operand: return tensor || type.is_number();
-    case Accepts::scalar: return type.is_number();
-    case Accepts::integer: return integer;
-    case Accepts::real: return integer || type.kind == Kind::real;
-    case Accepts::boolean: return type.kind == Kind::boolean || type.kind == Kind::number;
-    case Accepts::string: return type.kind == Kind::string || type.kind == Kind::device;
-    case Accepts::ints: return is_list_of(type, Kind::integer) || (parameter.or_single && integer);
-    case Accepts::item: return tensor || integer;
-    case Accepts::tensors: return is_list_of(type, Kind::tensor);
-    case Accepts::sequence: return type.kind == Kind::list || type.kind == Kind::tuple;
-    case Accepts::any: return true;
-  }
-  return false;
-}
-
 bool takes_count(const Overload& overload, size_t count) {
   const OpRow& row = *overload.row;
   const size_t declared = row.parameters.size();
@@ -122,6 +100,28 @@ bool has_out_form(const Overload& overload) {
 }
 
 }  // namespace
+
+bool accepts(const Parameter& parameter, const Type& type) {
+  if (type.kind == Kind::optional) return type.elements.empty() || accepts(parameter, type.elements[0]);
+  if (type.kind == Kind::none && parameter.optional) return true;
+  const bool tensor = type.kind == Kind::tensor || type.kind == Kind::unknown;
+  const bool integer = type.kind == Kind::integer || type.kind == Kind::number;
+  switch (parameter.accepts) {
+    case Accepts::tensor: return tensor;
+    case Accepts::operand: return tensor || type.is_number();
+    case Accepts::scalar: return type.is_number();
+    case Accepts::integer: return integer;
+    case Accepts::real: return integer || type.kind == Kind::real;
+    case Accepts::boolean: return type.kind == Kind::boolean || type.kind == Kind::number;
+    case Accepts::string: return type.kind == Kind::string || type.kind == Kind::device;
+    case Accepts::ints: return is_list_of(type, Kind::integer) || (parameter.or_single && integer);
+    case Accepts::item: return tensor || integer;
+    case Accepts::tensors: return is_list_of(type, Kind::tensor);
+    case Accepts::sequence: return type.kind == Kind::list || type.kind == Kind::tuple;
+    case Accepts::any: return true;
+  }
+  return false;
+}
 
 size_t OpRow::viewed_argument() const {
   const auto takes_tensors = [](const Parameter& it) {

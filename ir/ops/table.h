@@ -39,6 +39,9 @@ struct Parameter {
   bool takes_live_number() const { return accepts == Accepts::operand || accepts == Accepts::scalar; }
 };
 
+/// Whether an argument of this type suits `parameter`. One of unknown type counts as a tensor.
+bool accepts(const Parameter& parameter, const Type& type);
+
 /// How an op's results and arguments share memory.
 enum class Effect : uint8_t {
   fresh,    ///< Results are new.

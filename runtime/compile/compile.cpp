@@ -10,7 +10,6 @@
 #include "fuser/lower/functionalise.h"
 #include "fuser/lower/simplify.h"
 #include "ir/graph/guard.h"
-#include "runtime/compile/derivatives.h"
 #include "runtime/compile/destinations.h"
 #include "runtime/compile/dump.h"
 #include "runtime/compile/lay_out.h"

@@ -1,5 +1,3 @@
-#include "runtime/compile/derivatives.h"
-
 #include <algorithm>
 
 #include "ir/ops/builder/structure.h"

@@ -192,8 +192,7 @@ std::vector<Datum> Executor::run_derivative(const Lookup& lookup, Device& device
   if (auto outputs = run_whole(lookup, OutermostCall(graph(), lookup.arguments, device, report).call, found))
     return std::move(*outputs);
   fail_at(found->stop().location,
-          "cannot differentiate {} here: it relies on arguments that share memory being apart",
-          found->stop().kind);
+          "cannot differentiate this call: it writes to one of two arguments that share memory");
 }
 
 std::optional<std::vector<Datum>> Executor::run_whole(Lookup lookup, const Call& call, Found& found) const {

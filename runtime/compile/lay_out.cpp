@@ -9,7 +9,6 @@
 #include "ir/ops/builder/indexing.h"
 #include "runtime/compile/dump.h"
 #include "runtime/exec/arena.h"
-#include "runtime/exec/convolution.h"
 
 namespace braze::detail {
 namespace {

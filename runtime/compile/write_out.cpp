@@ -7,21 +7,6 @@
 #include "ir/graph/guard.h"
 
 namespace braze::detail {
-namespace {
-
-constexpr StageName stage_names[] = {
-    {Stage::specialise, "specialise",
-     "fold size arithmetic, known branches and short loops; type every value"},
-    {Stage::decompose, "decompose", "specialise, then rewrite every op in primitives"},
-    {Stage::functionalise, "functionalise", "decompose, then turn writes into values and final write-backs"},
-    {Stage::simplify, "simplify",
-     "functionalise, then merge equal values, fold constants and drop dead code"},
-    {Stage::fuse, "fuse", "simplify, then group primitives into kernels"},
-};
-
-}  // namespace
-
-std::span<const StageName> stages() { return stage_names; }
 
 std::unique_ptr<Graph> lower_through(Stage last, const Graph& graph, const std::vector<Datum>& arguments,
                                      const Options& options, Purpose purpose) {

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
-#include <string_view>
 #include <vector>
 
 #include "runtime/compile/compile.h"
@@ -13,14 +11,6 @@
 // Error.
 
 namespace braze::detail {
-
-struct StageName {
-  Stage stage;
-  std::string_view name, description;
-};
-
-/// In the order that they run.
-std::span<const StageName> stages();
 
 /// `graph` after the pipeline's stages up to and including `last`.
 std::unique_ptr<Graph> lower_through(Stage last, const Graph& graph, const std::vector<Datum>& arguments,

@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "fuser/group/convolutions.h"
-#include "runtime/exec/convolution.h"
 #include "runtime/exec/device.h"
+#include "runtime/exec/layout.h"
 
 namespace braze::detail::cpu {
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "codegen/schedule/kernel.h"
-#include "ir/graph/graph.h"
+#include "ir/ops/builder/convolution.h"
 #include "runtime/exec/device.h"
 
 namespace braze::detail {
@@ -14,6 +14,17 @@ struct Address {
   Base base = Base::scratch;
   int index = 0;       ///< Which argument, constant or result.
   int64_t offset = 0;  ///< In bytes.
+};
+
+/// The library form of a float32 convolution (see ir/ops/builder/convolution.h), for Device::prepare.
+///
+/// Its launcher takes the buffers x, weight, scale, shift, the residual if there is one, and the result,
+/// which may be the residual's memory. Its one scalar is the seal of the weight's storage, or 0.
+struct Convolution {
+  Shape input, weight;  ///< Sizes, with no blocks.
+  Shape weight_strides;
+  ConvolutionShape shape;
+  bool has_residual, has_relu;
 };
 
 /// A kernel with its arguments, a matrix product of two buffers into a third, or a convolution.

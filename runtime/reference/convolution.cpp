@@ -1,5 +1,3 @@
-#include "runtime/reference/convolution.h"
-
 #include "runtime/reference/arithmetic.h"
 
 namespace braze::detail::reference {

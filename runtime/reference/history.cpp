@@ -30,8 +30,7 @@ Datum zeros(DType dtype, const Shape& sizes) {
 }
 
 Datum view_of(const Datum& whole, Tensor view, std::shared_ptr<GradientBuffer> buffer) {
-  return Datum(
-      std::make_shared<Tracked>(Variable{std::move(view), std::move(buffer)}, Tracked::of(whole).memory));
+  return Tracked::make({std::move(view), std::move(buffer)}, Tracked::of(whole).memory);
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
-#include "runtime/reference/indexing.h"
-
 #include "ir/ops/builder/indexing.h"
+
+#include "runtime/reference/arithmetic.h"
 
 namespace braze::detail::reference {
 namespace {

@@ -7,9 +7,7 @@
 #include "ir/ops/builder/structure.h"
 #include "runtime/exec/random.h"
 #include "runtime/reference/arithmetic.h"
-#include "runtime/reference/convolution.h"
 #include "runtime/reference/evaluator.h"
-#include "runtime/reference/indexing.h"
 
 namespace braze::detail {
 namespace reference {

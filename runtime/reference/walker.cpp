@@ -12,10 +12,6 @@
 namespace braze::detail::reference {
 namespace {
 
-Datum track(Variable variable, std::shared_ptr<MemoryUse> memory) {
-  return std::shared_ptr<TensorHandle>(std::make_shared<Tracked>(std::move(variable), std::move(memory)));
-}
-
 /// A tensor constant is copied each time, so that a write to it is not seen by a later call.
 Datum load_constant(const Node& node) {
   return constant_datum(node, [&](const HostTensor& host) {
@@ -61,8 +57,6 @@ bool can_update_in_blocks(const Expansion& expansion) {
 }
 
 }  // namespace
-
-Datum Tracked::fresh(Tensor tensor) { return track({std::move(tensor)}, std::make_shared<MemoryUse>()); }
 
 /// The values of one call of a graph, and when each can be let go.
 struct Walker::Frame {
@@ -224,7 +218,7 @@ Datum Walker::update_in_blocks(const Node& node, std::vector<Datum> arguments) {
   ++expansions_;
   for (int64_t start = 0, count = whole.type().numel(); start < count; start += block_elements) {
     const int64_t length = std::min(block_elements, count - start);
-    arguments[0] = track({whole.variable.tensor.view({length}, {1}, start)}, whole.memory);
+    arguments[0] = Tracked::make({whole.variable.tensor.view({length}, {1}, start)}, whole.memory);
     run_op(node, arguments);
   }
   --expansions_;
@@ -252,7 +246,7 @@ Datum Walker::run_lowered(const Node& node, const std::vector<Datum>& arguments)
     if (node.prim != Prim::detach) view.buffer = operands[0].buffer;
     if (node.prim != Prim::detach && history_) view.view = history_->record_view(node, arguments[0]);
     view.is_repeated = operands[0].is_repeated || view.tensor.numel() > tensors[0].numel();
-    return track(std::move(view), Tracked::of(arguments[0]).memory);
+    return Tracked::make(std::move(view), Tracked::of(arguments[0]).memory);
   }
   Datum fresh = Tracked::fresh(std::move(result));
   if (tape_) tape_->record(node, operands, Tracked::of(fresh).variable);

@@ -32,8 +32,11 @@ struct Tracked final : TensorHandle {
   Tracked(Variable variable, std::shared_ptr<MemoryUse> memory)
       : variable(std::move(variable)), memory(std::move(memory)) {}
 
+  static Datum make(Variable variable, std::shared_ptr<MemoryUse> memory) {
+    return Datum(std::make_shared<Tracked>(std::move(variable), std::move(memory)));
+  }
   /// `tensor`, taken to share memory with nothing else.
-  static Datum fresh(Tensor tensor);
+  static Datum fresh(Tensor tensor) { return make({std::move(tensor)}, std::make_shared<MemoryUse>()); }
   /// Another handle of the tensor as it is now: `requires_grad_` may later give this one another gradient.
   static Datum snapshot(const Datum& tensor) { return Datum(std::make_shared<Tracked>(of(tensor))); }
   static const Tracked& of(const Datum& datum) { return static_cast<const Tracked&>(*datum.tensor()); }

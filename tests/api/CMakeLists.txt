@@ -11,7 +11,7 @@ set_tests_properties(api.simulator PROPERTIES SKIP_RETURN_CODE 77
                      ENVIRONMENT BRAZE_CUDA_DRIVER=$<TARGET_FILE:gpusim>)
 
 # The C++ in the manual, as a program.
-set(pages README.md docs/api.md docs/passes.md docs/testing.md)
+set(pages README.md docs/api.md docs/architecture.md docs/passes.md docs/testing.md)
 list(TRANSFORM pages PREPEND ${PROJECT_SOURCE_DIR}/)
 add_custom_command(OUTPUT snippets.cpp
                    COMMAND ${CMAKE_COMMAND} "-DPAGES=${pages}" -DOUTPUT=snippets.cpp -P ${CMAKE_CURRENT_SOURCE_DIR}/snippets.cmake

@@ -89,10 +89,42 @@ TEST_CASE("a graph's guard against overlap holds for the views that traced code 
   CHECK_ERROR(slope(x, x), "share memory");
 }
 
+TEST_CASE("a graph's own gradient sees only its own call") {
+  const Function slope(Graph::parse(R"(graph(%w, %t):
+  %wt : Tensor = aten::mul(%w, %t)
+  %e : Tensor = aten::sum(%wt)
+  %es : Tensor[] = prim::ListConstruct(%e)
+  %ts : Tensor[] = prim::ListConstruct(%t)
+  %gs : Tensor?[] = aten::grad(%es, %ts)
+  %g : Tensor = prim::ListUnpack(%gs)
+  return (%g)
+)"));
+  const Tensor t = Tensor::of({2., 3.});
+  CHECK(near(jit([&](Expr a) { return slope(a * a, a); })(t), {4, 9}));
+}
+
+TEST_CASE("a tied parameter has its gradient under each of its names") {
+  const Tensor w = Tensor::of({2., 3.}), x = Tensor::of({5., 7.});
+  const Graph text = Graph::parse(R"(graph(%x, %a, %b):
+  %ax : Tensor = aten::mul(%a, %x)
+  %y : Tensor = aten::add(%ax, %b)
+  return (%y)
+)");
+  const Value both =
+      vjp(Function(text.with_weights({{"a", w}, {"b", w}})), {"a", "b"})(x, Tensor::of({1., 1.}))[1];
+  CHECK(near(both[0], values(both[1])));
+  CHECK(both[0].tensor().to_vector<double>()[0] >= 5);
+}
+
 TEST_CASE("a gradient that is asked to be contiguous is") {
   const auto slope = grad([](Expr w, Expr t) { return sum(matmul(t, op("t", w))); });
   const Tensor w = Tensor::full({2, 3}, 1), x = Tensor::full({4, 3}, 1);
   CHECK(jit([&](Expr a, Expr b) { return op("contiguous", slope(a, b)); })(w, x).strides() == Shape{3, 1});
+  const auto [gradient, stride] = jit([&](Expr a, Expr b) {
+    const Expr g = slope(a, b);
+    return std::tuple{g, zeros_like(b) + op("stride", g, 0)};
+  })(w, x);
+  CHECK(values(stride)[0] == gradient.strides()[0]);
 }
 
 }  // namespace

@@ -156,6 +156,7 @@ Expr pass(Builder& builder, const Datum& argument, Exprs::const_iterator& next) 
   if (argument.is_tensor()) return *next++;
   if (argument.is_none()) return builder.none();
   if (argument.is_number()) return builder.constant(argument.number());
+  if (argument.function()) return builder.constant(*argument.function());
   if (!argument.is_sequence()) return builder.constant(argument.string());
   std::vector<SsaValue*> items;
   for (const Datum& item : argument.items()) items.push_back(pass(builder, item, next).value());

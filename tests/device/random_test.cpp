@@ -72,7 +72,8 @@ std::unique_ptr<Graph> transformed(const RandomProgram& program, const Graph& or
     for (int i = 0; i < 6; ++i) named_passes()[random() % named_passes().size()].run(*graph);
   const bool is_flat = program.is_differentiable && program.text().find("Loop") == std::string::npos;
   if (program.seed % 4 == 2 && is_flat)
-    graph = lower_through(stages()[random() % stages().size()].stage, *graph, program.arguments());
+    graph = lower_through(static_cast<Stage>(random() % static_cast<int>(Stage::schedule)), *graph,
+                          program.arguments());
   return parse_graph(to_string(*graph));
 }
 

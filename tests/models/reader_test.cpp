@@ -227,6 +227,42 @@ TEST_CASE("a gradient by a member is refused if it passes through what an earlie
   testing::assert_close(slope("torch.detach(self.h)"), testing::tensor_of({2}, {1, 2}));
 }
 
+TEST_CASE("what a call leaves in its module never changes a later call's autograd unseen") {
+  const auto with_h = [](const std::string& lines) {
+    return run(script(lines, pickled_tensor(2) + pickled("h") + pickled_tensor(2)));
+  };
+  const std::string marked = "    w = torch.requires_grad_(self.w)\n";
+  const std::string slope = "    return torch.autograd.grad([torch.sum(torch.mul(self.h, w))], [w])[0]\n";
+  CHECK_THROWS_WITH(with_h(marked + "    _0 = torch.add_(self.h, w)\n" + slope),
+                    mentions("for the next call"));
+  testing::assert_close(with_h(marked + "    _0 = torch.add_(self.h, torch.detach(w))\n" + slope),
+                        testing::tensor_of({2}, {2, 4}));
+  CHECK_THROWS_WITH(
+      with_h(
+          "    asked = ops.prim.requires_grad(self.h)\n    self.h = torch.neg(self.w)\n    return asked\n"),
+      mentions("earlier call"));
+  CHECK_THROWS_WITH(with_h("    asked = ops.prim.requires_grad(self.w)\n" + marked + "    return asked\n"),
+                    mentions("later calls"));
+  CHECK_THROWS_WITH(
+      with_h(
+          marked +
+          "    self.h = unchecked_cast(Tensor, torch.autograd.grad([torch.sum(w)], [w])[0])\n    return w\n"),
+      mentions("keeps a result"));
+}
+
+TEST_CASE("a second derivative is None where the first is not computed from the input") {
+  const auto second = [](const std::string& energy) {
+    return run(script("    x = torch.requires_grad_(torch.neg(self.w))\n    e = torch.sum(" + energy +
+                      ")\n"
+                      "    g = unchecked_cast(Tensor, torch.autograd.grad([e], [x], None, None, True)[0])\n"
+                      "    return torch.autograd.grad([torch.sum(g)], [x], None, None, False, True)[0]\n"));
+  };
+  CHECK(second("torch.mul(x, self.w)").is_none());
+  testing::assert_close(second("torch.mul(x, x)"), testing::tensor_of({2}, {2, 2}));
+  testing::assert_close(second("torch.relu(x)"), testing::tensor_of({2}, {0, 0}));
+  CHECK_THROWS_WITH(second("torch.clamp(x, -1.5)"), mentions("cannot tell whether PyTorch gives None"));
+}
+
 TEST_CASE("detach_ stops a gradient under every name of its tensor, or the gradient is refused") {
   const auto slope = [](const std::string& lines) {
     Model model(parse_archive(zip64(script(lines)), "m.pt"));

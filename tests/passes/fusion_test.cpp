@@ -1,7 +1,8 @@
+#include <braze/graph.h>
+
 #include "formats/saved_graph.h"
 #include "fuser/passes/add_relu.h"
 #include "fuser/passes/linear.h"
-#include "fuser/passes/registry.h"
 #include "runtime/reference/evaluator.h"
 #include "tests/passes/pass_case.h"
 
@@ -208,12 +209,10 @@ TEST_CASE("assert_equivalent notices other values, signs of zero, writes and ali
 }
 
 TEST_CASE("passes are found by name") {
-  CHECK(find_pass("fuse-linear")->run == fuse_linear);
-  CHECK(find_pass("fuse_linear") == nullptr);
-  CHECK_THAT(unknown_pass_message("fuse_add_relu"), mentions("did you mean 'fuse-add-relu'?"));
-  const std::string_view stages[] = {"simplify"};
-  CHECK_THAT(unknown_pass_message("simplfy", stages), mentions("did you mean 'simplify'?"));
-  CHECK_THAT(unknown_pass_message("vectorise", stages), mentions("dce, simplify"));
+  CHECK_FALSE(braze::pass_named("fuse-linear").is_stage);
+  CHECK_THROWS_WITH(braze::pass_named("fuse_add_relu"), mentions("did you mean 'fuse-add-relu'?"));
+  CHECK_THROWS_WITH(braze::pass_named("simplfy"), mentions("did you mean 'simplify'?"));
+  CHECK_THROWS_WITH(braze::pass_named("vectorise"), mentions("dce, specialise"));
 }
 
 }  // namespace

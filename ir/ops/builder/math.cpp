@@ -43,13 +43,6 @@ Shape common_sizes(std::span<const ExprOrNumber> operands) {
   return sizes;
 }
 
-/// The result's type. `operands` are as the user gave them, so that errors show their dtypes.
-TensorType elementwise_type(std::span<const ExprOrNumber> operands, DType dtype) {
-  Shape sizes = common_sizes(operands);
-  Shape strides = elementwise_strides(operands, sizes);
-  return {dtype, std::move(sizes), std::move(strides)};
-}
-
 Expr emit_pointwise(Builder& builder, Pointwise op, const std::vector<SsaValue*>& inputs, TensorType type) {
   const Expr result = builder.primitive(Prim::pointwise, inputs, std::move(type));
   result.value()->node()->kind = row(op).name;
@@ -71,6 +64,12 @@ bool keeps_numbers_precise(Pointwise op) {
 }
 
 }  // namespace
+
+TensorType elementwise_type(std::span<const ExprOrNumber> operands, DType dtype) {
+  Shape sizes = common_sizes(operands);
+  Shape strides = elementwise_strides(operands, sizes);
+  return {dtype, std::move(sizes), std::move(strides)};
+}
 
 DType result_dtype(std::span<const ExprOrNumber> operands) {
   // Tensors that were numbers yield only to real tensors; among themselves they keep their own dtypes.

@@ -17,6 +17,8 @@ DType result_dtype(std::span<const ExprOrNumber> operands);
 
 /// The strides that eager PyTorch gives an elementwise result of these operands, which broadcast to `sizes`.
 Shape elementwise_strides(std::span<const ExprOrNumber> operands, const Shape& sizes);
+/// The type of such a result. `operands` are as the user gave them, so that errors show their dtypes.
+TensorType elementwise_type(std::span<const ExprOrNumber> operands, DType dtype);
 
 /// `x` as a tensor of `dtype`; `x` itself if it is one already. Numbers become 0-dim tensors.
 Expr cast(Expr x, DType dtype);
