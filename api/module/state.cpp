@@ -316,7 +316,8 @@ class StateLoader {
     for (const auto& [member, contents] : contents_) overwrite(Tensor(members_[member].value), contents);
     // What one call's state held, the next must save, even if it runs in a mode that changes nothing.
     for (auto& [member, value] : replacements_) {
-      unseal(value);
+      for (const Datum& leaf : flatten({value}))
+        if (leaf.is_tensor()) Tensor::storage_of(leaf).set_sealed(false);
       members_[member].is_written = true;
       members_[member].value = std::move(value);
       outcome.replaced.insert(static_cast<int>(member));
@@ -471,11 +472,6 @@ void overwrite(const Tensor& destination, const HostTensor& source) {
   const bool was_sealed = destination.storage()->seal() != 0;
   destination.storage()->note_write();
   if (was_sealed) destination.storage()->set_sealed(true);
-}
-
-void unseal(const Datum& datum) {
-  if (datum.is_tensor() && Tensor::storage_of(datum).seal() != 0) Tensor::storage_of(datum).set_sealed(false);
-  if (datum.is_sequence()) std::ranges::for_each(datum.items(), unseal);
 }
 
 void check_declared(const Member& member, const Datum& value) {

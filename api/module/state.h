@@ -33,8 +33,6 @@ HostTensor cast_on_host(const HostTensor& tensor, DType dtype);
 /// Copies `source` into `destination`, which has its dtype and sizes, and renews a seal. Whatever lies
 /// between the elements of `destination` stays as it is.
 void overwrite(const Tensor& destination, const HostTensor& source);
-/// Breaks the seal of each tensor in `datum`.
-void unseal(const Datum& datum);
 /// Throws an Error unless `value` is of the type that was declared for `member`.
 void check_declared(const Member& member, const Datum& value);
 /// "; did you mean 'x'?", or nothing if no member has a name like `name`.

@@ -104,6 +104,7 @@ class Inliner {
   int frame_ = 0, depth_ = 0;
   int64_t steps_ = 0;
   std::map<int, SsaValue*> member_inputs_;
+  std::set<const SsaValue*> asked_parameters_;  ///< Those whose `requires_grad` has become a constant.
   std::optional<Location> shared_detach_;  ///< A `detach_()` that may not reach every name of its tensor.
 };
 

@@ -374,8 +374,14 @@ Term Inliner::call_op(const std::string& kind, Call arguments, size_t results) {
   if (kind == "prim::unchecked_unwrap_optional") return with_type(given[0], element_of(given[0].type));
   if (kind == kinds::asks_requires_grad)
     for (const auto& [member, input] : member_inputs_)
-      if (input == given[0].value && !is_ever_marked(*input))
-        return Scalar(script_.members[member].requires_grad);
+      if (const Member& asked = script_.members[member]; input == given[0].value && !is_ever_marked(*input) &&
+                                                         asked.role == Role::parameter &&
+                                                         !asked.is_assigned) {
+        asked_parameters_.insert(input);
+        return Scalar(asked.requires_grad);
+      }
+  if (kind == kinds::requires_grad && asked_parameters_.contains(given[0].value))
+    fail("this changes the requires_grad of a parameter after asking it; later calls would not see that");
   if (kind == "aten::_nested_tensor_from_mask_left_aligned" && given.size() == 2) {
     const Term later = emitter_.op("aten::slice", {given[1], Scalar(1), Scalar(1)});
     const Term earlier = emitter_.op("aten::slice", {given[1], Scalar(1), Scalar(0), Scalar(-1)});

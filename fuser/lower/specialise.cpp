@@ -259,7 +259,10 @@ class Specialiser final : TypeWalk {
     if (node.kind == kinds::constant) return {constant(node)};
     builder_.location = node.location;
     if (is_derivative(node)) return derivative(node, inputs);
-    if (node.kind == kinds::kept && inputs.size() == 1) return inputs;
+    if (node.kind == kinds::kept && inputs.size() == 1) {
+      if (flow_) flow_->note_host_op(*overloads_named(kinds::kept)[0].row, data_of(inputs));
+      return inputs;
+    }
     const bool is_op = calls_op(node) && !is_gradient(node);
     std::vector<Datum> data = data_of(inputs);
     Overload overload = is_op ? resolve(node, data) : Overload();

@@ -19,12 +19,8 @@ int device_count();
 /// The CUDA C that a GPU would compile for `kernel`, with the graph's names added to its variables. Needs
 /// neither a GPU nor NVRTC.
 std::string source(const Kernel& kernel);
-
-struct LaunchSize {
-  int64_t blocks;
-  int threads;  ///< In each block.
-};
-LaunchSize launch_size(const Kernel& kernel);
+/// How many blocks it would be launched with, and how many threads in each.
+std::pair<int64_t, int> launch_size(const Kernel& kernel);
 
 /// Compiles `source` for `arch`, such as `sm_90` or `compute_90`. Needs no GPU, and caches nothing.
 /// Throws an Error if NVRTC is missing, does not know the architecture, or rejects the source.

@@ -226,7 +226,7 @@ int device_count() {
 
 std::string source(const Kernel& kernel) { return print(key_of(kernel)).text; }
 
-LaunchSize launch_size(const Kernel& kernel) {
+std::pair<int64_t, int> launch_size(const Kernel& kernel) {
   const Launch launch = launch_of(print(key_of(kernel)), kernel);
   return {int64_t{launch.grid[0]} * launch.grid[1], static_cast<int>(launch.block)};
 }

@@ -152,11 +152,8 @@ std::vector<Datum> Walker::run_node(Frame& frame, const Node& node, std::vector<
   if (node.kind == kinds::branch)
     return run_block(frame, *node.blocks().at(arguments.at(0).number().to_bool() ? 0 : 1), {});
   if (node.kind == kinds::loop) return run_loop(frame, *node.blocks().at(0), std::move(arguments));
-  if (node.kind == kinds::group) {
-    const auto* subgraph = node.attribute<std::shared_ptr<const Graph>>("Subgraph");
-    if (!subgraph) fail("{} has no subgraph", node.kind);
+  if (const auto* subgraph = node.attribute<std::shared_ptr<const Graph>>("Subgraph"))
     return call(**subgraph, std::move(arguments));
-  }
   if (node.kind == kinds::guard) {
     check_guard(node, arguments, bytes_of);
     return {};

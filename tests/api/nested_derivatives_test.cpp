@@ -104,16 +104,13 @@ TEST_CASE("a graph's own gradient sees only its own call") {
 }
 
 TEST_CASE("a tied parameter has its gradient under each of its names") {
-  const Tensor w = Tensor::of({2., 3.}), x = Tensor::of({5., 7.});
-  const Graph text = Graph::parse(R"(graph(%x, %a, %b):
-  %ax : Tensor = aten::mul(%a, %x)
-  %y : Tensor = aten::add(%ax, %b)
-  return (%y)
-)");
-  const Value both =
-      vjp(Function(text.with_weights({{"a", w}, {"b", w}})), {"a", "b"})(x, Tensor::of({1., 1.}))[1];
-  CHECK(near(both[0], values(both[1])));
-  CHECK(both[0].tensor().to_vector<double>()[0] >= 5);
+  const Module model = load(FIXTURES "shared.pt");
+  const Tensor x = Tensor::full({3, 4}, 0.5);
+  const Doubles alone = values(vjp(model, {"a.weight"})(x, x)[1]);
+  const Value both = vjp(model, {"a.weight", "b.weight"})(x, x)[1];
+  CHECK(alone[0] != 0);
+  CHECK(near(both[0], alone, 1e-6));
+  CHECK(near(both[1], alone, 1e-6));
 }
 
 TEST_CASE("a gradient that is asked to be contiguous is") {
