@@ -171,7 +171,7 @@ TEST_CASE("every shape is spread over an H100's multiprocessors", "[counters]") 
         for (const Kernel& kernel : Workload(name, dtype, columns).kernels(rows)) {
           // The second stage of a reduction has too little work to share.
           if (numel(kernel.sizes) < least_points) continue;
-          fewest = std::min(fewest, launch_size(kernel).blocks);
+          fewest = std::min(fewest, launch_size(kernel).first);
         }
       }
       INFO(name << " at " << rows << " x " << columns);

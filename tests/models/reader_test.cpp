@@ -229,14 +229,14 @@ TEST_CASE("a gradient by a member is refused if it passes through what an earlie
 
 TEST_CASE("what a call leaves in its module never changes a later call's autograd unseen") {
   const auto with_h = [](const std::string& lines) {
-    return run(script(lines, pickled_tensor(2) + pickled("h") + pickled_tensor(2)));
+    return run(script(lines, pickled_tensor(1) + pickled("h") + pickled_tensor(1, 1)));
   };
   const std::string marked = "    w = torch.requires_grad_(self.w)\n";
   const std::string slope = "    return torch.autograd.grad([torch.sum(torch.mul(self.h, w))], [w])[0]\n";
   CHECK_THROWS_WITH(with_h(marked + "    _0 = torch.add_(self.h, w)\n" + slope),
                     mentions("for the next call"));
   testing::assert_close(with_h(marked + "    _0 = torch.add_(self.h, torch.detach(w))\n" + slope),
-                        testing::tensor_of({2}, {2, 4}));
+                        testing::tensor_of({1}, {3}));
   CHECK_THROWS_WITH(
       with_h(
           "    asked = ops.prim.requires_grad(self.h)\n    self.h = torch.neg(self.w)\n    return asked\n"),
@@ -244,9 +244,9 @@ TEST_CASE("what a call leaves in its module never changes a later call's autogra
   CHECK_THROWS_WITH(with_h("    asked = ops.prim.requires_grad(self.w)\n" + marked + "    return asked\n"),
                     mentions("later calls"));
   CHECK_THROWS_WITH(
-      with_h(
-          marked +
-          "    self.h = unchecked_cast(Tensor, torch.autograd.grad([torch.sum(w)], [w])[0])\n    return w\n"),
+      with_h("    y = torch.requires_grad_(torch.neg(x))\n"
+             "    self.h = unchecked_cast(Tensor, torch.autograd.grad([torch.sum(y)], [y])[0])\n"
+             "    return y\n"),
       mentions("keeps a result"));
 }
 
