@@ -58,7 +58,7 @@ class Specialiser final : TypeWalk {
 
     try {
       std::vector<Datum> leaves = follow(graph, scope);
-      if (flow_) flow_->note_results(leaves);
+      if (flow_) flow_->note_results(leaves, graph.end().location);
       leaves.insert(leaves.end(), inputs.begin(), inputs.end());
       if (past.facts) result_.facts = flow_->facts_of(leaves);
     } catch (const Question& question) {

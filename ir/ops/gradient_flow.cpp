@@ -351,7 +351,7 @@ void GradientFlow::note_host_op(const OpRow& row, std::span<const Datum> argumen
   if (objects_[object].has_open_strides && row.reads_strides) refuse_strides();
 }
 
-void GradientFlow::note_results(std::span<const Datum> leaves) {
+void GradientFlow::note_results(std::span<const Datum> leaves, const Location& end) {
   for (const Datum& leaf : leaves)
     if (leaf.is_tensor()) note_read(object_of(leaf.tensor()));
   for (const auto& [member, at_start] : members_) {
@@ -361,12 +361,14 @@ void GradientFlow::note_results(std::span<const Datum> leaves) {
                                return entry.second == object;
                              }));
     if (objects_[member].written_requires == Requires::yes && is_used(member, differentiated_))
-      fail(
+      fail_at(
+          end,
           "cannot differentiate by a member through another that this method writes a gradient's history to, "
           "which "
           "PyTorch would keep for the next call; write a detach() of the value");
     if (is_changed && is_used(member, asked_))
-      fail(
+      fail_at(
+          end,
           "this method changes whether a member requires a gradient, and also asks that; later calls would "
           "not see the change");
   }

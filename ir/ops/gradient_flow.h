@@ -53,7 +53,7 @@ class GradientFlow {
   void note_host_op(const OpRow& row, std::span<const Datum> arguments);
   /// Throws an Error if the elements of one of the graph's results are not promised, or if the graph leaves a
   /// member in a state that would change an answer in its next call.
-  void note_results(std::span<const Datum> leaves);
+  void note_results(std::span<const Datum> leaves, const Location& end);
   /// Whether strides that PyTorch does not promise decide if this op copies its first argument. The result
   /// must then have a handle of its own.
   bool may_copy(const OpRow& row, std::span<const Datum> arguments, const Graph& expansion);

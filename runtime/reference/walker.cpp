@@ -105,7 +105,7 @@ std::vector<Datum> Walker::call(const Graph& graph, std::vector<Datum> arguments
   }
   Frame frame(graph);
   std::vector<Datum> results = run_block(frame, graph, std::move(arguments));
-  if (flow_ && expansions_ == 0) flow_->note_results(flatten(results));
+  if (flow_ && expansions_ == 0) flow_->note_results(flatten(results), graph.end().location);
   return results;
 }
 
