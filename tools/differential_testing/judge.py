@@ -68,9 +68,15 @@ DOCUMENTED_REFUSALS = [
 DIRECT_WAYS = (ways.vjp, ways.jvp)
 FOLLOWS_VJP = "PyTorch's jvp disagrees with its vjp, and braze follows the vjp"
 FOLLOWS_JVP = "PyTorch's vjp disagrees with its jvp, and braze follows the jvp"
+SHARED_TANGENT = "PyTorch's remainder shares its operand's tangent, and braze follows the program that copies it"
 FOLLOWS_FILE = "PyTorch's saved file disagrees with eager, and braze follows the file"
 FOLLOWS_EITHER = "PyTorch's saved file disagrees with eager, and each tensor of braze's is one of theirs"
 ALSO_REFUSED = "a call that PyTorch's saved file refuses too"
+LAST_RESORTS: dict[str, tuple[ways.Way, str]] = {
+    "vjp": (ways.vjp_by_columns, FOLLOWS_JVP),
+    "--grad": (ways.vjp_by_columns, FOLLOWS_JVP),
+    "jvp": (ways.jvp_with_own_tangents, SHARED_TANGENT),
+}
 
 
 @dataclass(frozen=True)
@@ -236,10 +242,11 @@ class Case:
         ):
             self.follows_file |= mode == "call"
             return Verdict("explained", FOLLOWS_EITHER, verdict.detail)
-        if ways.vjp in MODES[mode]:
-            forward = Witness(program, self.eager, ways.vjp_by_columns)
-            if forward.answer is not None and is_among([forward]):
-                return Verdict("explained", FOLLOWS_JVP, verdict.detail)
+        if mode in LAST_RESORTS:
+            way, reason = LAST_RESORTS[mode]
+            last = Witness(program, self.eager, way)
+            if last.answer is not None and is_among([last]):
+                return Verdict("explained", reason, verdict.detail)
         return verdict
 
     def judge_refusal(self, message: str) -> Verdict:

@@ -82,6 +82,19 @@ def jvp(program: Program, module: Any, values: dict[str, Tensor]) -> Observation
     return push_forward(program, module, values, tangents_of(program))
 
 
+class OwnTangents(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """The result of a remainder shares its operand's tangent, so a write to it changes both. A copy has its own."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        return result.clone() if getattr(function, "__name__", "") in ("remainder", "fmod", "__mod__") else result
+
+
+def jvp_with_own_tangents(program: Program, module: Any, values: dict[str, Tensor]) -> Observation:
+    with OwnTangents():
+        return jvp(program, module, values)
+
+
 def jvp_by_transposing(program: Program, module: Any, values: dict[str, Tensor]) -> Observation:
     """The jvp that reverse mode implies, as the derivative of the backward pass by its cotangents."""
     with keeping_copies():
