@@ -292,6 +292,7 @@ std::vector<Datum> Model::with_state(const Entry& entry, std::vector<Datum> argu
     fail_at(in_file(archive_->name), "the method takes {} arguments, but got {}", method.argument_count(),
             arguments.size());
   const size_t given = arguments.size();
+  if (given == entry.sources.size()) return arguments;
   arguments.resize(entry.sources.size());
   // From the end, so that each argument has moved before its place is filled.
   for (size_t i = arguments.size(), own = method.argument_count(); i-- > 0;) {
@@ -313,11 +314,6 @@ std::vector<Datum> Model::finish(const Entry& entry, std::vector<Datum> results)
     archive_->members[method.assigns[i]].value = results[method.result_count() + i];
   results.resize(method.result_count());
   return results;
-}
-
-std::vector<Datum> Model::call(const std::string& method, std::vector<Datum> arguments) {
-  const std::shared_ptr<const Entry> called = entry(method);
-  return finish(*called, called->executor->call(with_state(*called, std::move(arguments)), device_));
 }
 
 }  // namespace braze::detail

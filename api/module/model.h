@@ -75,9 +75,6 @@ class Model {
   /// Must follow each run of the entry's graph. Stores what the method assigned, and gives its own results.
   std::vector<Datum> finish(const Entry& entry, std::vector<Datum> results);
 
-  /// Calls entry(), with_state(), the entry's executor and finish().
-  std::vector<Datum> call(const std::string& method, std::vector<Datum> arguments);
-
   std::string path;  ///< The absolute one that it was read from, if any.
 
  private:

@@ -3,6 +3,7 @@
 #include "api/module/model.h"
 #include "formats/tensor_file.h"
 #include "runtime/reference/evaluator.h"
+#include "tests/models/call_method.h"
 #include "tests/support/catch.h"
 #include "tests/support/checks.h"
 
@@ -33,7 +34,7 @@ void check_export(const std::string& name, double tolerance, const Options& opti
     CHECK_FALSE(expected.contains(fmt::format("out{}", count)));
   };
   for (Device* device : testing::devices_present())
-    check(exported(name, *device, options).call("forward", arguments_on(*device)));
+    check(call_method(exported(name, *device, options), "forward", arguments_on(*device)));
   Model model = exported(name, cpu_device(), options);
   const auto entry = model.entry("forward");
   check(interpret(*entry->method.graph, model.with_state(*entry, arguments_on(cpu_device()))).results);
@@ -54,24 +55,24 @@ TEST_CASE("programs that PyTorch 2.6 to 2.8 exported run, with their state") {
   CHECK(member("table").role == Role::constant);
   CHECK(model.archive().extra_files == std::map<std::string, std::string>{{"cutoff.txt", "5.0"}});
 
-  model.call("forward", {zeros_of({3, 4}), zeros_of({6})});
+  call_method(model, "forward", {zeros_of({3, 4}), zeros_of({6})});
   testing::assert_close(model.peek(model.find("calls")), testing::tensor_of({1}, {2}));
-  CHECK_THROWS_WITH(model.call("forward", {zeros_of({9, 4}), zeros_of({18})}), mentions("at most 8"));
-  CHECK_THROWS_WITH(model.call("forward", {zeros_of({3, 4}), zeros_of({8})}), mentions("2 * n + 0"));
+  CHECK_THROWS_WITH(call_method(model, "forward", {zeros_of({9, 4}), zeros_of({18})}), mentions("at most 8"));
+  CHECK_THROWS_WITH(call_method(model, "forward", {zeros_of({3, 4}), zeros_of({8})}), mentions("2 * n + 0"));
 }
 
 TEST_CASE("guards find their arguments in every kind of container, and after a strict export") {
   Model model = exported(GENERATE("nested.pt2", "nested.strict.pt2"));
   const std::vector<Datum> even(8, zeros_of({4}));
-  CHECK_NOTHROW(model.call("forward", even));
+  CHECK_NOTHROW(call_method(model, "forward", even));
   for (size_t position = 0; position < even.size(); ++position) {
     CAPTURE(position);
     std::vector<Datum> arguments = even;
     arguments[position] = zeros_of({5});
     if (position == 0 || position == 3 || position == 5)
-      CHECK_NOTHROW(model.call("forward", arguments));
+      CHECK_NOTHROW(call_method(model, "forward", arguments));
     else
-      CHECK_THROWS_WITH(model.call("forward", arguments), mentions("exported on the assumption"));
+      CHECK_THROWS_WITH(call_method(model, "forward", arguments), mentions("exported on the assumption"));
   }
 }
 
@@ -79,9 +80,9 @@ TEST_CASE("an exported program has the dtypes that it records") {
   check_export("default_double.pt2", 1e-15);
   check_export("default_half.pt2", 1e-3);
   check_export("autocast.functional.pt2", 1e-2);
-  CHECK_THROWS_WITH(exported("autocast.pt2").call("forward", {zeros_of({2, 2})}),
+  CHECK_THROWS_WITH(call_method(exported("autocast.pt2"), "forward", {zeros_of({2, 2})}),
                     mentions("autocast is not supported") && mentions("run_decompositions"));
-  CHECK_THROWS_WITH(exported("autocast.outside.pt2").call("forward", {zeros_of({2, 2})}),
+  CHECK_THROWS_WITH(call_method(exported("autocast.outside.pt2"), "forward", {zeros_of({2, 2})}),
                     mentions("export recorded the dtype BFloat16"));
 }
 

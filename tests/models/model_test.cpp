@@ -9,6 +9,7 @@
 #include "api/module/state.h"
 #include "formats/files.h"
 #include "runtime/reference/evaluator.h"
+#include "tests/models/call_method.h"
 #include "tests/support/catch.h"
 #include "tests/support/checks.h"
 
@@ -80,7 +81,7 @@ TEST_CASE("archives give PyTorch's results") {
   const Record record(name);
   for (Device* device : testing::devices_present()) {
     Model model = load(name, *device);
-    record.check_results(model.call("forward", record.arguments(model)));
+    record.check_results(call_method(model, "forward", record.arguments(model)));
   }
   Model model = load(name);
   const auto entry = model.entry("forward");
@@ -113,12 +114,12 @@ TEST_CASE("what a method writes or assigns is there at the next call") {
   for (Device* device : testing::devices_present()) {
     Model model = load("counter.pt", *device);
     // This is compiled while `calls` and `log` still look like constants.
-    CHECK(model.call("count", {})[0].number().to_int() == 1);
-    assert_close(model.call("forward", {on(model, {1, 2})})[0],
+    CHECK(call_method(model, "count", {})[0].number().to_int() == 1);
+    assert_close(call_method(model, "forward", {on(model, {1, 2})})[0],
                  Datum::tuple({on(model, {2, 4}), Scalar(1), Scalar(2)}));
-    assert_close(model.call("forward", {on(model, {10, 20})})[0],
+    assert_close(call_method(model, "forward", {on(model, {10, 20})})[0],
                  Datum::tuple({on(model, {24, 48}), Scalar(2), Scalar(3)}));
-    CHECK(model.call("count", {})[0].number().to_int() == 23);
+    CHECK(call_method(model, "count", {})[0].number().to_int() == 23);
     assert_close(Tensor::from_host(model.state().at("total")), tensor_of({2}, {11, 22}));
     CHECK(seal_of(model, "total") == 0);
     CHECK(seal_of(model, "weight") != 0);
@@ -130,25 +131,25 @@ TEST_CASE("a state carries every kind of value to a model on any device") {
   const std::string path = std::filesystem::temp_directory_path() / fmt::format("{}-stream.state", getpid());
   for (Device* device : testing::devices_present()) {
     Model first = load("state/stream.pt", *device), second = load("state/stream.pt", *device);
-    first.call("forward", {on(first, {1, 2})});
+    call_method(first, "forward", {on(first, {1, 2})});
     write_file(path, encode_state(first.state(), path));
     second.load_state({path});
     std::filesystem::remove(path);
-    assert_close(second.call("forward", {on(second, {2, 4})})[0], on(second, {42, 71}));
-    assert_close(second.call("forward", {on(second, {3, 6})})[0], on(second, {76, 118}));
+    assert_close(call_method(second, "forward", {on(second, {2, 4})})[0], on(second, {42, 71}));
+    assert_close(call_method(second, "forward", {on(second, {3, 6})})[0], on(second, {76, 118}));
   }
 }
 
 TEST_CASE("an exported program's buffer keeps what was written to it") {
   const std::string name = GENERATE("sizes.pt2", "sizes.functional.pt2");
   Model model = load(name);
-  for (int i = 0; i < 3; ++i) model.call("forward", Record(name).arguments(model));
+  for (int i = 0; i < 3; ++i) call_method(model, "forward", Record(name).arguments(model));
   assert_close(model.peek(model.find("gain")), tensor_of({1}, {8}));
 }
 
 TEST_CASE("setting a member changes later calls") {
   Model model = load("counter.pt");
-  const auto result = [&] { return model.call("forward", {on(model, {1, 1})})[0].items()[0]; };
+  const auto result = [&] { return call_method(model, "forward", {on(model, {1, 1})})[0].items()[0]; };
   assert_close(result(), on(model, {2, 2}));
   const uint64_t seal = seal_of(model, "weight");
   model.set(model.find("weight"), on(model, {5, 6}));
@@ -164,8 +165,8 @@ TEST_CASE("setting a member changes later calls") {
                     mentions("is Float(2), and cannot be set to Float(1)"));
   CHECK_THROWS_WITH(model.replace(model.find("scale"), std::string("x")), mentions("cannot set 'scale'"));
   CHECK_THROWS_WITH(model.find("wieght"), mentions("did you mean 'weight'?"));
-  CHECK_THROWS_WITH(model.call("backward", {}), mentions("it has: forward, count"));
-  CHECK_THROWS_WITH(model.call("forward", {}), mentions("the argument 'x' is missing"));
+  CHECK_THROWS_WITH(call_method(model, "backward", {}), mentions("it has: forward, count"));
+  CHECK_THROWS_WITH(call_method(model, "forward", {}), mentions("the argument 'x' is missing"));
 }
 
 TEST_CASE("tensors share storage as they did when they were saved") {
@@ -184,13 +185,13 @@ TEST_CASE("tensors share storage as they did when they were saved") {
 TEST_CASE("a submodule's method can be called") {
   Model model = load("language.pt");
   const Datum bias = model.peek(model.find("layers.1.bias"));
-  assert_close(model.call("layers.1.forward", {on(model, {0, 0, 0, 0})})[0], bias);
+  assert_close(call_method(model, "layers.1.forward", {on(model, {0, 0, 0, 0})})[0], bias);
 }
 
 TEST_CASE("an exported program refuses sizes that it was not exported for") {
   Model model = load("sizes.pt2");
   const auto call = [&](const Shape& x, const Shape& y) {
-    model.call("forward", {testing::random_tensor(x), testing::random_tensor(y)});
+    call_method(model, "forward", {testing::random_tensor(x), testing::random_tensor(y)});
   };
   CHECK_NOTHROW(call({8, 32}, {8, 2}));
   CHECK_THROWS_WITH(call({9, 8}, {9, 2}), mentions("size 0 of x is 9, but was exported for at most 8"));
@@ -203,7 +204,7 @@ TEST_CASE("an exported program refuses sizes that it was not exported for") {
 
 TEST_CASE("a scripted assertion gives its message and its place") {
   CHECK_THROWS_WITH(
-      load("language.pt").call("forward", {testing::random_tensor({4})}),
+      call_method(load("language.pt"), "forward", {testing::random_tensor({4})}),
       mentions("language.pt/code/__torch__.py:") && mentions("expected a matrix, got 1 dimensions"));
 }
 

@@ -5,6 +5,7 @@
 #include "api/module/model.h"
 #include "formats/tensor_bytes.h"
 #include "runtime/reference/evaluator.h"
+#include "tests/models/call_method.h"
 #include "tests/support/catch.h"
 #include "tests/support/checks.h"
 
@@ -67,7 +68,7 @@ Entries script(const std::string& body, const std::string& w = pickled_tensor(2)
 const std::string add_w = "    return torch.add(x, self.w)\n";
 
 Datum run_bytes(const std::string& bytes) {
-  return Model(parse_archive(bytes, "m.pt")).call("forward", {testing::tensor_of({2}, {10, 20})})[0];
+  return call_method(Model(parse_archive(bytes, "m.pt")), "forward", {testing::tensor_of({2}, {10, 20})})[0];
 }
 
 Datum run(const Entries& entries) { return run_bytes(zip64(entries)); }
@@ -267,7 +268,7 @@ TEST_CASE("detach_ stops a gradient under every name of its tensor, or the gradi
   const auto slope = [](const std::string& lines) {
     Model model(parse_archive(zip64(script(lines)), "m.pt"));
     const Datum x = testing::tensor_of({2}, {10, 20});
-    testing::assert_close(model.call("forward", {x})[0], testing::tensor_of({2}, {100, 400}));
+    testing::assert_close(call_method(model, "forward", {x})[0], testing::tensor_of({2}, {100, 400}));
     const auto entry = model.entry("forward");
     return interpret_with_gradients(*entry->method.graph, {x}, {0}, {}).gradients[0];
   };
@@ -344,8 +345,8 @@ void call_exported(const Shape& sizes, const std::vector<std::string>& formulas,
   const Entries entries{{"serialized_exported_program.json", program},
                         {"serialized_state_dict.pt", ""},
                         {"serialized_constants.pt", ""}};
-  Model(parse_archive(zip64(entries), "m.pt2"))
-      .call("forward", {Tensor::from_host(HostTensor(DType::f32, sizes))});
+  call_method(Model(parse_archive(zip64(entries), "m.pt2")), "forward",
+              {Tensor::from_host(HostTensor(DType::f32, sizes))});
 }
 
 /// `@` and `$` stand for the sizes of x, which are 6 and 8.
