@@ -156,12 +156,10 @@ std::vector<Datum> Arguments::nested() const {
   auto code = structure.begin();
   auto next = data.begin();
   const auto take = [&](const auto& self, size_t length) -> std::vector<Datum> {
-    std::vector<Datum> items;
-    while (items.size() < length) {
+    std::vector<Datum> items(length);
+    for (Datum& item : items) {
       const int64_t form = *code++;
-      items.push_back(form == leaf ? *next++
-                      : form % 2   ? Datum::tuple(self(self, form / 2))
-                                   : Datum::list(self(self, form / 2)));
+      item = form == leaf ? *next++ : (form % 2 ? Datum::tuple : Datum::list)(self(self, form / 2));
     }
     return items;
   };

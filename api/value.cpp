@@ -1,5 +1,7 @@
 #include <braze/value.h>
 
+#include <algorithm>
+
 #include "api/access.h"
 #include "ir/ops/host_objects.h"
 
@@ -99,8 +101,8 @@ Datum to_datum(const Value& value) {
 }
 
 std::vector<Datum> to_data(std::span<const Value> values) {
-  std::vector<Datum> data;
-  for (const Value& value : values) data.push_back(to_datum(value));
+  std::vector<Datum> data(values.size());
+  std::ranges::transform(values, data.begin(), to_datum);
   return data;
 }
 
@@ -112,8 +114,8 @@ Value to_value(const Datum& datum) {
   if (kind == Kind::integer) return datum.number().to_int();
   if (kind == Kind::real) return datum.number().to_double();
   if (kind == Kind::string) return datum.string();
-  std::vector<Value> items;
-  for (const Datum& item : datum.items()) items.push_back(to_value(item));
+  std::vector<Value> items(datum.items().size());
+  std::ranges::transform(datum.items(), items.begin(), to_value);
   return kind == Kind::list ? Value(items) : Value::tuple(std::move(items));
 }
 

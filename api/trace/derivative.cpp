@@ -132,9 +132,10 @@ Differentiating::Differentiating(const Function& base, const std::vector<Input>&
 }
 
 void Differentiating::require_floating(const Input& variable, const Datum& value) const {
-  for (const Datum& leaf : flatten({value}))
-    if (!is_floating_tensor(leaf))
+  walk({&value, 1}, [&](const Datum& leaf) {
+    if (!leaf.is_sequence() && !is_floating_tensor(leaf))
       fail_at(location, "{} is {}, and only floating tensors have gradients", variable.name, describe(leaf));
+  });
 }
 
 Function derive(Derivative derivative, const Function& function, const std::vector<Input>& wrt, Place place) {

@@ -28,28 +28,31 @@ class ForwardPass final : public Differentiating {
     refuse_while_tracing("a call that gives a pullback", "Use vjp there");
     check_count(given.size());
     Arguments arguments{.count = given.size()};
-    std::vector<int> starts;
-    for (const Value& argument : given) {
-      starts.push_back(static_cast<int>(arguments.data.size()));
-      arguments.add(argument);
+    arguments.data.reserve(given.size());
+    arguments.structure.reserve(given.size());
+    std::vector<int> starts(given.size() + 1);
+    for (size_t i = 0; i < given.size(); ++i) {
+      arguments.add(given[i]);
+      starts[i + 1] = static_cast<int>(arguments.data.size());
     }
     const std::vector<Datum> nested = arguments.nested();
-    const auto own = std::ssize(arguments.data);
     const std::shared_ptr<const Binding> binding = bind(arguments);
     const std::vector<Datum>& data = arguments.data;
 
     std::vector<int> wrt;
     std::vector<Datum> varied;
+    wrt.reserve(data.size());
+    varied.reserve(variables_.size());
     for (const Input& variable : variables_) {
       const Datum& value = varied.emplace_back(variable.position < 0 ? base_->member(variable.name).value()
                                                                      : nested[variable.position]);
       require_floating(variable, value);
       const auto is_value = [&](const Datum& captured) { return captured.tensor() == value.tensor(); };
-      const auto start = variable.position < 0
-                             ? std::find_if(data.begin() + own, data.end(), is_value) - data.begin()
-                             : starts[variable.position];
-      for (size_t i = 0, count = flatten({value}).size(); i < count; ++i)
-        wrt.push_back(static_cast<int>(start + i));
+      if (variable.position < 0)
+        wrt.push_back(static_cast<int>(std::find_if(data.begin() + starts.back(), data.end(), is_value) -
+                                       data.begin()));
+      else
+        for (int i = starts[variable.position]; i < starts[variable.position + 1]; ++i) wrt.push_back(i);
     }
 
     std::vector<Datum> results;

@@ -66,22 +66,19 @@ Kind Datum::kind() const {
 }
 
 Scalar Datum::number() const {
-  if (!is_number()) fail("expected a number, but got {}", to_string(type()));
+  if (!is_number()) refuse("a number");
   return std::get<Scalar>(value_);
 }
 
 const std::string& Datum::string() const {
-  if (kind() != Kind::string) fail("expected a string, but got {}", to_string(type()));
+  if (kind() != Kind::string) refuse("a string");
   return std::get<std::string>(value_);
 }
 
-const std::shared_ptr<TensorHandle>& Datum::tensor() const {
-  if (!is_tensor()) fail("expected a tensor, but got {}", to_string(type()));
-  return std::get<std::shared_ptr<TensorHandle>>(value_);
-}
+void Datum::refuse(const char* wanted) const { fail("expected {}, but got {}", wanted, to_string(type())); }
 
 std::vector<Datum>& Datum::items() const {
-  if (!is_sequence()) fail("expected a list or a tuple, but got {}", to_string(type()));
+  if (!is_sequence()) refuse("a list or a tuple");
   return std::get<std::shared_ptr<Sequence>>(value_)->items;
 }
 

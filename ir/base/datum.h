@@ -60,7 +60,10 @@ class Datum {
   /// Each throws an Error if the datum is something else.
   Scalar number() const;
   const std::string& string() const;
-  const std::shared_ptr<TensorHandle>& tensor() const;
+  const std::shared_ptr<TensorHandle>& tensor() const {
+    if (!is_tensor()) refuse("a tensor");
+    return std::get<std::shared_ptr<TensorHandle>>(value_);
+  }
   std::vector<Datum>& items() const;
   /// Null if the datum is something else.
   const std::shared_ptr<const Graph>* function() const {
@@ -71,6 +74,8 @@ class Datum {
   Type type() const;
 
  private:
+  [[noreturn]] void refuse(const char* wanted) const;
+
   std::variant<std::monostate, Scalar, std::string, std::shared_ptr<TensorHandle>, std::shared_ptr<Sequence>,
                std::shared_ptr<const Graph>>
       value_;

@@ -17,10 +17,13 @@ inline void check_depth(int depth) {
 /// Calls `visit` on everything in `trees`, depth first. It gives a pointer to the items of a list or a tuple,
 /// which are visited next, and null for a leaf.
 template <class Trees, class Visit>
-void walk_trees(const Trees& trees, const Visit& visit, int depth = 0) {
+[[gnu::always_inline]] inline void walk_trees(const Trees& trees, const Visit& visit, int depth = 0) {
+  // Only the way down is a call, so that flat arguments cost a plain loop.
+  const auto descend = [&](const auto& items)
+                           __attribute__((noinline)) { walk_trees(items, visit, depth + 1); };
   check_depth(depth);
   for (const auto& tree : trees)
-    if (const auto* items = visit(tree)) walk_trees(*items, visit, depth + 1);
+    if (const auto* items = visit(tree)) descend(*items);
 }
 
 }  // namespace braze::detail

@@ -16,12 +16,11 @@ void append(std::pmr::string& key, int64_t value) { append(key, &value, 1); }
 
 void describe(std::span<const Datum> arguments, std::pmr::string& key) {
   walk(arguments, [&](const Datum& argument) {
-    const Kind kind = argument.kind();
+    const Kind kind = argument.is_tensor() ? Kind::tensor : argument.kind();
     key += static_cast<char>(kind);
     if (kind == Kind::tensor) {
       const TensorType& type = Tensor::type_of(argument);
-      key += {static_cast<char>(type.dtype), static_cast<char>(type.rank()),
-              static_cast<char>(alignment_of(argument))};
+      append(key, type.rank() << 16 | alignment_of(argument) << 8 | static_cast<int>(type.dtype));
       append(key, type.sizes.data(), type.sizes.size());
       append(key, type.strides.data(), type.strides.size());
     } else if (kind == Kind::string) {
